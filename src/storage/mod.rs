@@ -2,9 +2,14 @@
 //!
 //! An adapter stores bytes and knows no rule of the harness.
 
+mod memory;
+mod rules;
+
 use std::ops::Range;
 
 use futures::future::LocalBoxFuture;
+
+pub use memory::MemoryStorage;
 
 use crate::Result;
 
