@@ -45,6 +45,15 @@ impl MemoryStorage {
     pub fn rows_written(&self) -> u64 {
         self.0.borrow().rows_written
     }
+
+    /// The writes that would fill empty storage with this data.
+    pub fn to_writes(&self) -> Vec<Write> {
+        let Tables { entries, records, .. } = &*self.0.borrow();
+        let appends =
+            entries.iter().map(|(&(log, seq), value)| Write::Append { log, seq, value: value.clone() });
+        let puts = records.iter().map(|(key, value)| Write::Put { key: key.clone(), value: value.clone() });
+        appends.chain(puts).collect()
+    }
 }
 
 impl Tables {

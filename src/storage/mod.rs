@@ -2,6 +2,8 @@
 //!
 //! An adapter stores bytes and knows no rule of the harness.
 
+#[cfg(feature = "testing")]
+pub mod conformance;
 mod memory;
 mod rules;
 

@@ -1,0 +1,55 @@
+//! Writes the JavaScript around a wasm file.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use wasm_bindgen_cli_support::Bindgen;
+
+pub const ENTRY: &str = "worker.js";
+const GLUE: &str = "index.js";
+/// What every build consists of. It may also have a `snippets` directory.
+pub const FILES: [&str; 3] = [ENTRY, GLUE, "index_bg.wasm"];
+
+/// The functions that `#[worker::event]` exports.
+const HANDLERS: [&str; 5] = ["fetch", "scheduled", "queue", "email", "connect"];
+
+pub fn generate(wasm: &Path, out_dir: &Path) -> Result<()> {
+    Bindgen::new()
+        .input_path(wasm)
+        .out_name("index")
+        .module(true)?
+        .force_enable_abort_handler(true)
+        .generate(out_dir)
+        .context("wasm-bindgen failed")?;
+
+    // A plain import of a wasm file already gives workerd's uninstantiated module.
+    let glue =
+        fs::read_to_string(out_dir.join(GLUE))?.replace("import source wasmModule", "import wasmModule");
+    let entry = entry(&glue)?;
+    fs::write(out_dir.join(GLUE), glue)?;
+    Ok(fs::write(out_dir.join(ENTRY), entry)?)
+}
+
+/// workerd takes every export of the entry module for an entry point, so the glue's helpers stay out of it.
+fn entry(glue: &str) -> Result<String> {
+    let handlers: Vec<_> =
+        HANDLERS.into_iter().filter(|name| glue.contains(&format!("\nexport function {name}("))).collect();
+    let classes: Vec<_> = glue.split("\nexport class ").skip(1).filter_map(durable_object).collect();
+    ensure!(
+        !handlers.is_empty() || !classes.is_empty(),
+        "the package has no `#[event(..)]` handler and no `#[durable_object]` class"
+    );
+    let (handlers, classes) = (handlers.join(", "), classes.join(", "));
+    Ok(format!(
+        "import {{ {handlers} }} from \"./{GLUE}\";\n\
+         export {{ {classes} }} from \"./{GLUE}\";\n\
+         export default {{ {handlers} }};\n"
+    ))
+}
+
+/// The name of the class that `source` starts with, if it is constructed as a Durable Object is.
+fn durable_object(source: &str) -> Option<&str> {
+    let (class, _) = source.split_once("\n}")?;
+    class.contains("constructor(state, env)").then(|| class.split_whitespace().next())?
+}
