@@ -1,0 +1,38 @@
+import { randomBytes } from "node:crypto";
+import { appendFileSync, existsSync } from "node:fs";
+import path from "node:path";
+import { unstable_getVarsForDev, unstable_readConfig } from "wrangler";
+
+const USUAL = [
+  "EVERTURN",
+  "EVERTURN_TOKEN",
+  "ANTHROPIC_API_KEY",
+  "OPENAI_API_KEY",
+  "OPENROUTER_API_KEY",
+  "GEMINI_API_KEY",
+  "DEEPSEEK_API_KEY",
+  "CLOUDFLARE_API_TOKEN",
+  "CLOUDFLARE_ACCOUNT_ID",
+];
+
+/**
+ * The local Worker's token, which is made and saved if there is none, and the names of the environment
+ * variables that the Worker needs. The environment wins over `.dev.vars`.
+ */
+export function devVars(args: { config?: string; env?: string }): { token: string; forward: string[] } {
+  const { configPath, vars } = unstable_readConfig(args, { hideWarnings: true });
+  const saved = unstable_getVarsForDev(configPath, undefined, vars, args.env, true);
+
+  const configuration = process.env.EVERTURN || JSON.stringify(saved.EVERTURN?.value ?? "");
+  const mentioned = Array.from(configuration.matchAll(/\$\{(\w+)\}/g), (match) => match[1]);
+  const forward = [...new Set([...USUAL, ...mentioned])].filter((name) => process.env[name]);
+
+  let token = process.env.EVERTURN_TOKEN || String(saved.EVERTURN_TOKEN?.value ?? "");
+  if (!token) {
+    token = randomBytes(24).toString("hex");
+    const shared = path.join(path.dirname(configPath ?? "."), ".dev.vars");
+    const file = existsSync(`${shared}.${args.env}`) ? `${shared}.${args.env}` : shared;
+    appendFileSync(file, `${existsSync(file) ? "\n" : ""}EVERTURN_TOKEN=${token}\n`, { mode: 0o600 });
+  }
+  return { token, forward };
+}

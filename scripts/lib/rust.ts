@@ -1,0 +1,34 @@
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import path from "node:path";
+import { fail, output, run } from "./run.ts";
+
+const TARGET = "wasm32-unknown-unknown";
+
+/** Installs the wasm target if it is missing. */
+export function ensureRust(): void {
+  if (spawnSync("cargo", ["--help"]).error) fail("Everturn needs Rust. Install it from https://rustup.rs");
+  if (!existsSync(output("rustc", ["--print", "target-libdir", "--target", TARGET]))) {
+    run("rustup", ["target", "add", TARGET]);
+  }
+}
+
+/** Runs `everturn build` from this workspace. */
+export function build(args: string[] = []): void {
+  ensureRust();
+  run("cargo", ["run", "--package", "everturn-cli", "--", "build", ...args]);
+}
+
+/** The packages of this workspace that are Workers. */
+export function workerPackages(): string[] {
+  type Package = { name: string; targets: { crate_types: string[] }[] };
+  const { packages } = JSON.parse(output("cargo", ["metadata", "--no-deps", "--format-version=1"]));
+  return (packages as Package[])
+    .filter(({ targets }) => targets.some((target) => target.crate_types.includes("cdylib")))
+    .map(({ name }) => name);
+}
+
+/** Where `npm test` builds a Worker package, or where a benchmark builds it for release. */
+export function builtWorker(name: string, profile: "dev" | "release" = "dev"): string {
+  return path.join(import.meta.dirname, "../../target/workers", profile, name);
+}

@@ -1,0 +1,19 @@
+// npm test                                every test
+// npm test -- [options of node] FILE...   only these end-to-end tests
+
+import { run } from "./lib/run.ts";
+import { build, builtWorker, ensureRust, workerPackages } from "./lib/rust.ts";
+
+const args = process.argv.slice(2);
+const everything = args.every((arg) => arg.startsWith("-"));
+
+ensureRust();
+if (everything) run("cargo", ["test", "--workspace"]);
+for (const name of workerPackages()) build(["--dev", "--package", name, "--out-dir", builtWorker(name)]);
+run(process.execPath, [
+  "--test",
+  "--test-timeout=300000",
+  "--disable-warning=ExperimentalWarning",
+  ...args,
+  ...(everything ? ["tests/**/*.test.ts"] : []),
+]);
