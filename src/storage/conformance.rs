@@ -18,6 +18,8 @@ use super::Storage;
 use crate::{Error, Result};
 use model::Checked;
 
+type Stage<'a> = &'a dyn Fn(&mut Checked<'_>) -> Result<()>;
+
 const SEEDS: u64 = 4;
 const STEPS: usize = 150;
 
@@ -42,8 +44,7 @@ async fn check<S: Storage>(
     case: impl Fn(&mut Checked<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut model = model::Model::default();
-    let stages: [&dyn Fn(&mut Checked<'_>) -> Result<()>; 4] =
-        [&case, &cases::add_more, &|checked| checked.erase(), &|_| Ok(())];
+    let stages: [Stage<'_>; 4] = [&case, &cases::add_more, &|checked| checked.erase(), &|_| Ok(())];
     for stage in stages {
         let storage = open()?;
         let mut checked = Checked { storage: &storage, model: &mut model };

@@ -147,6 +147,7 @@ fn large_values(checked: &mut Checked<'_>) -> Result<()> {
 
 fn key_order(checked: &mut Checked<'_>) -> Result<()> {
     checked.write(KEYS.into_iter().rev().map(|key| put(key, key)))?;
+    checked.everything()?;
     for key in KEYS {
         // The first key after `key`, which is how a caller pages.
         let next = format!("{key}\0");

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use everturn::{Error, ErrorCode, Result};
 use futures::future::{self, LocalBoxFuture};
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, Transaction, TransactionBehavior, params_from_iter};
 
 use crate::{Driver, Param, SqliteStorage, Value, schema, text};
@@ -72,12 +72,12 @@ impl Driver for Rusqlite {
 }
 
 impl ToSql for Param<'_> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match *self {
-            Param::Integer(integer) => ValueRef::Integer(integer),
-            Param::Text(text) => ValueRef::Text(text.as_bytes()),
-            Param::Blob(bytes) => ValueRef::Blob(bytes),
-        }))
+    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
+        match *self {
+            Param::Integer(integer) => integer.to_sql(assign),
+            Param::Text(text) => text.to_sql(assign),
+            Param::Blob(bytes) => bytes.to_sql(assign),
+        }
     }
 }
 

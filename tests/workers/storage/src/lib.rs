@@ -5,6 +5,7 @@ use everturn_durable_object::{DurableStorage, open};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasm_bindgen::prelude::*;
+use worker::js_sys::Date;
 use worker::{Context, DurableObject, Env, Request, Response, State, durable_object, event};
 
 #[wasm_bindgen]
@@ -26,6 +27,7 @@ async fn fetch(request: Request, env: Env, _: Context) -> worker::Result<Respons
 #[serde(tag = "op", rename_all = "snake_case")]
 enum Step {
     Conformance,
+    Bench,
     Append { seq: u64, size: usize },
     Truncate { from: u64 },
     Put { key: String, size: usize },
@@ -65,6 +67,7 @@ impl Store {
         let write = |write| self.storage.write(vec![write]);
         match step {
             Step::Conformance => conformance::run(|| Ok(open(self.state.storage()))).await?,
+            Step::Bench => return Ok(json!(everturn_bench_storage::run(&self.storage, Date::now).await?)),
             Step::Append { seq, size } => write(Write::Append { log: 0, seq, value: vec![b'e'; size] })?,
             Step::Truncate { from } => write(Write::Truncate { log: 0, from })?,
             Step::Put { key, size } => write(Write::Put { key, value: vec![b'r'; size] })?,

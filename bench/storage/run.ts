@@ -1,0 +1,30 @@
+// npm run bench:storage
+
+import { availableParallelism, cpus } from "node:os";
+import { output } from "../../scripts/lib/run.ts";
+import { build, builtWorker } from "../../scripts/lib/rust.ts";
+import { Workerd } from "../../tests/support/workerd.ts";
+
+type Timings = [workload: string, microseconds: number][];
+
+const dir = builtWorker("everturn-test-storage", "release");
+build(["--package", "everturn-test-storage", "--out-dir", dir]);
+const results: Record<string, Timings> = JSON.parse(
+  output("cargo", ["run", "--release", "--package", "everturn-bench-storage"]),
+);
+
+await using worker = await Workerd.start({ build: dir, objects: { STORES: "Store" } });
+const response = await worker.fetch("/bench", { method: "POST", body: JSON.stringify([{ op: "bench" }]) });
+const [timings] = (await response.json()) as unknown[];
+if (!Array.isArray(timings)) throw new Error(JSON.stringify(timings));
+results["Durable Object"] = timings;
+
+const format = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 }).format;
+const columns = Object.values(results);
+const rows = [
+  ["Microseconds to", ...Object.keys(results)],
+  ["---", ...columns.map(() => "---:")],
+  ...columns[0].map(([workload], row) => [workload, ...columns.map((column) => format(column[row][1]))]),
+];
+console.log(`${availableParallelism()} cores of ${cpus()[0].model}\n`);
+for (const cells of rows) console.log(`| ${cells.join(" | ")} |`);
