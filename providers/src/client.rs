@@ -1,0 +1,89 @@
+use std::rc::Rc;
+
+use everturn::http::{Http, Request};
+use everturn::model::{ModelInfo, ModelRequest, ModelStream, Provider};
+
+use crate::catalogue::{Model, ModelOverrides};
+use crate::endpoint::{Api, Endpoint, Host};
+use crate::exchange::{Outgoing, exchange};
+use crate::plan::Plan;
+use crate::{anthropic, chat, responses};
+
+/// The models behind one [`Endpoint`].
+pub struct Client {
+    endpoint: Endpoint,
+    host: Host,
+    http: Rc<dyn Http>,
+    overrides: Vec<(String, ModelOverrides)>,
+}
+
+impl Client {
+    /// A client for the provider called `name`.
+    ///
+    /// It follows the ways of a [`Preset`](crate::Preset) whose address or name it has. Any other host is
+    /// sent only what every compatible server accepts.
+    pub fn new(name: &str, endpoint: Endpoint, http: Rc<dyn Http>) -> Self {
+        Self { host: Host::of(name, &endpoint), endpoint, http, overrides: Vec::new() }
+    }
+
+    /// Adds to or overrides what the catalogue says of one model.
+    #[must_use]
+    pub fn with_model(mut self, id: impl Into<String>, overrides: ModelOverrides) -> Self {
+        self.overrides.push((id.into(), overrides));
+        self
+    }
+
+    fn describe(&self, id: &str) -> Model {
+        let mut model = Model::find(self.host, self.endpoint.api, id);
+        for (_, overrides) in self.overrides.iter().filter(|(name, _)| name == id) {
+            overrides.apply_to(&mut model);
+        }
+        model
+    }
+
+    fn http_request(&self, request: &ModelRequest<'_>, body: Vec<u8>, betas: &[&str]) -> Request {
+        let Endpoint { api, api_key, headers, .. } = &self.endpoint;
+        let url = self.endpoint.url(request.model);
+        let mut outgoing = match api {
+            Api::WorkersAi => Request { method: "POST", url, headers: Vec::new(), body },
+            _ => Request::post_json(url, body),
+        };
+        if *api == Api::Anthropic {
+            outgoing = outgoing.header("anthropic-version", anthropic::VERSION);
+        }
+        if let Some(key) = api_key.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
+            outgoing = outgoing.header("authorization", format!("Bearer {key}"));
+        }
+        outgoing = match self.host {
+            _ if request.cache_key.is_empty() => outgoing,
+            Host::Openrouter => outgoing.header("x-session-id", request.cache_key),
+            Host::Cloudflare => outgoing.header("x-session-affinity", request.cache_key),
+            _ => outgoing,
+        };
+        let mut betas = betas.to_vec();
+        for (name, value) in headers {
+            if name.eq_ignore_ascii_case("anthropic-beta") {
+                betas.push(value);
+            } else {
+                outgoing = outgoing.header(name, value);
+            }
+        }
+        if betas.is_empty() { outgoing } else { outgoing.header("anthropic-beta", betas.join(",")) }
+    }
+}
+
+impl Provider for Client {
+    fn model(&self, id: &str) -> ModelInfo {
+        self.describe(id).info
+    }
+
+    fn stream(&self, request: &ModelRequest<'_>) -> ModelStream {
+        let plan = Plan::new(request, self.host, self.endpoint.api, self.describe(request.model));
+        let Outgoing { body, betas, decoder } = match self.endpoint.api {
+            Api::OpenaiChat | Api::WorkersAi => chat::encode(&plan),
+            Api::OpenaiResponses => responses::encode(&plan),
+            Api::Anthropic => anthropic::encode(&plan),
+        };
+        exchange(self.http.clone(), self.http_request(request, body, &betas), self.host, decoder)
+    }
+}
