@@ -48,6 +48,14 @@ impl Block {
             _ => None,
         }
     }
+
+    pub(crate) fn replay(&self) -> Option<&Value> {
+        match self {
+            Self::Text { replay, .. } | Self::Thinking { replay, .. } => replay.as_ref(),
+            Self::ToolCall(call) => call.replay.as_ref(),
+            Self::Image(_) => None,
+        }
+    }
 }
 
 /// A PNG, JPEG, GIF or WebP picture.

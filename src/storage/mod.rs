@@ -40,7 +40,8 @@ pub trait Storage {
     /// Removes everything, leaving storage as if it had never been written.
     fn erase(&self) -> Result<()>;
 
-    /// Resolves when everything written or erased before the call would survive a crash.
+    /// Resolves when everything written or erased before the call would survive a crash. The call itself
+    /// starts the work, so the future may be dropped.
     fn flush(&self) -> LocalBoxFuture<'static, Result<()>>;
 }
 

@@ -1,0 +1,227 @@
+//! One request to a real model: within the budgets and the cap, under a deadline, and with its cost known
+//! however it ends.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{Either, select};
+
+use super::messages::Messages;
+use super::routing::Model;
+use crate::entry::BYTES_PER_TOKEN;
+use crate::host::millis;
+use crate::model::{
+    Fault, ModelError, ModelEvent, ModelRequest, ModelStream, Prompt, Reply, Thinking, Usage,
+};
+use crate::spend::{self, Reservation};
+use crate::{Cx, Entry, Event, Failure, Omitted, Result, limits};
+
+/// Asking for more makes some hosts refuse a request, or demand credit for all of it.
+const MOST_OUTPUT_TOKENS: u64 = 64_000;
+const FEWEST_OUTPUT_TOKENS: u64 = 256;
+
+#[derive(Default)]
+pub struct Plan<'a> {
+    pub entries: &'a [Rc<Entry>],
+    pub input_tokens: u64,
+    pub thinking: Option<Thinking>,
+    pub omit: Omitted,
+    pub max_output_tokens: Option<u64>,
+    pub warm_only: bool,
+}
+
+pub struct Attempt {
+    pub result: Result<Reply, Failure>,
+    pub usage: Usage,
+    /// Keep it until the usage is committed.
+    pub reservation: Reservation,
+}
+
+/// Sends a run's request. Its text is shown as it comes, and the caller commits its usage.
+pub async fn shown(cx: &Cx, model: &Model, plan: Plan<'_>) -> Result<Attempt> {
+    let reservation = admit(cx, model, &plan).await?;
+    let note_usage = |usage| {
+        let mut drafts = cx.core().drafts.borrow_mut();
+        let spent = drafts.entry(cx.task_id()).or_default().spent.get_or_insert_default();
+        spent.0.clone_from(&model.name);
+        spent.1 = usage;
+    };
+    let show = |event: &ModelEvent| match event {
+        ModelEvent::Text(text) if cx.stream(false, text) => {
+            cx.core().emit(cx.conversation(), &Event::Delta { text })
+        }
+        ModelEvent::Thinking(text) if cx.stream(true, text) => {
+            cx.core().emit(cx.conversation(), &Event::Thinking { text })
+        }
+        _ => {}
+    };
+    Ok(send(cx, model, &plan, reservation, &show, &note_usage).await)
+}
+
+/// Sends a request that is not part of the history, and commits its usage.
+pub async fn aside(cx: &Cx, model: &Model, plan: Plan<'_>) -> Result<Attempt> {
+    let reservation = admit(cx, model, &plan).await?;
+    let (task, if_cut_off) = (cx.task_id(), estimate(model, plan.input_tokens, 0));
+    let request = cx.commit(|tx| {
+        let request = tx.new_id();
+        tx.change_task(task, |task| drop(task.requests.insert(request, (model.name.clone(), if_cut_off))));
+        Ok(request)
+    });
+    let request = request.await?;
+    let attempt = send(cx, model, &plan, reservation, &|_| {}, &|_| {}).await;
+    cx.commit_unflushed(|tx| {
+        tx.change_task(task, |task| drop(task.requests.remove(&request)));
+        tx.charge(&model.name, attempt.usage)
+    })?;
+    attempt.reservation.release();
+    Ok(attempt)
+}
+
+/// The usage of a request whose provider did not report it.
+pub fn estimate(model: &Model, input_tokens: u64, output_bytes: usize) -> Usage {
+    Meter { model, input_tokens, output_bytes, reported: Usage::default(), cost: None, is_complete: false }
+        .usage()
+}
+
+async fn admit(cx: &Cx, model: &Model, plan: &Plan<'_>) -> Result<Reservation> {
+    spend::draw(cx).await?;
+    let longest = [plan.max_output_tokens, model.info.max_output_tokens].into_iter().flatten().min();
+    let room = model.info.context_window.map_or(u64::MAX, |window| window.saturating_sub(plan.input_tokens));
+    let wanted = longest.map(|longest| longest.min(MOST_OUTPUT_TOKENS).min(room.max(FEWEST_OUTPUT_TOKENS)));
+    spend::reserve(cx, model, plan.input_tokens, wanted, room.max(FEWEST_OUTPUT_TOKENS)).await
+}
+
+async fn send(
+    cx: &Cx,
+    model: &Model,
+    plan: &Plan<'_>,
+    reservation: Reservation,
+    show: &dyn Fn(&ModelEvent),
+    note_usage: &dyn Fn(Usage),
+) -> Attempt {
+    let mut meter = Meter {
+        model,
+        input_tokens: plan.input_tokens,
+        output_bytes: 0,
+        reported: Usage::default(),
+        cost: None,
+        is_complete: false,
+    };
+    note_usage(meter.usage());
+    let mut stream = open(cx, model, plan, reservation.max_output_tokens);
+    let heard_at = Cell::new(None);
+    let read = async {
+        while let Some(events) = stream.next().await {
+            let mut reply = None;
+            for event in events? {
+                show(&event);
+                reply = meter.count(event).or(reply);
+            }
+            heard_at.set(Some(cx.now()));
+            note_usage(meter.usage());
+            if let Some(reply) = reply {
+                return Ok(reply);
+            }
+        }
+        Err(ModelError::new(Fault::Transient, "the stream ended before the response did"))
+    };
+    let (result, is_billed) = match select(pin!(read), pin!(deadline(cx, &heard_at))).await {
+        // A request that is refused outright costs nothing.
+        Either::Left((result, _)) => (result, heard_at.get().is_some()),
+        Either::Right((error, _)) => (Err(error), true),
+    };
+    let usage = if is_billed { meter.usage() } else { Usage::default() };
+    note_usage(usage);
+    reservation.conclude(usage.cost_usd);
+    let result = result.map_err(|mut error| {
+        cx.core().config.mask(&mut error.message);
+        Failure { model: model.name.clone(), error, at: cx.now() }
+    });
+    Attempt { result, usage, reservation }
+}
+
+fn open(cx: &Cx, model: &Model, plan: &Plan<'_>, max_output_tokens: Option<u64>) -> ModelStream {
+    let omit = Omitted { images: plan.omit.images || model.info.text_only, ..plan.omit };
+    let built = Messages::build(plan.entries, &model.name, omit);
+    let no_prompt = Prompt::default();
+    model.provider.stream(&ModelRequest {
+        model: &model.id,
+        first_prompt: built.first_prompt.unwrap_or(&no_prompt),
+        prompt: built.prompt.unwrap_or(&no_prompt),
+        messages: built.messages,
+        thinking: plan.thinking,
+        max_output_tokens,
+        cache_key: &cx.core().cache_key(cx.conversation()),
+        warm_only: plan.warm_only,
+    })
+}
+
+/// One timer serves the whole stream: when it fires, it is set again from the last sign of life.
+async fn deadline(cx: &Cx, heard_at: &Cell<Option<u64>>) -> ModelError {
+    let (began, idle) = (cx.now(), cx.core().config.idle_timeout);
+    let end = began + millis(limits::REQUEST_TIME);
+    loop {
+        let (now, idle_at) = (cx.now(), heard_at.get().unwrap_or(began).saturating_add(millis(idle)));
+        if now >= idle_at {
+            return ModelError::new(
+                Fault::Transient,
+                format!("the stream was silent for {} s", idle.as_secs_f32()),
+            );
+        }
+        if now >= end {
+            return ModelError::new(
+                Fault::Denied,
+                format!("the response took over {} s", limits::REQUEST_TIME.as_secs()),
+            );
+        }
+        cx.core().host.sleep(Duration::from_millis(idle_at.min(end) - now)).await;
+    }
+}
+
+struct Meter<'a> {
+    model: &'a Model,
+    /// Our estimate.
+    input_tokens: u64,
+    output_bytes: usize,
+    reported: Usage,
+    cost: Option<f64>,
+    is_complete: bool,
+}
+
+impl Meter<'_> {
+    fn count(&mut self, event: ModelEvent) -> Option<Reply> {
+        match event {
+            ModelEvent::Text(text) | ModelEvent::Thinking(text) => self.output_bytes += text.len(),
+            ModelEvent::Arguments(bytes) => self.output_bytes = self.output_bytes.saturating_add(bytes),
+            ModelEvent::Usage(usage) => self.reported = usage,
+            ModelEvent::Cost(cost) => self.cost = Some(cost).filter(|cost| cost.is_finite() && *cost >= 0.0),
+            ModelEvent::Done(reply) => {
+                self.is_complete = true;
+                return Some(reply);
+            }
+        }
+        None
+    }
+
+    fn usage(&self) -> Usage {
+        let mut usage = self.reported;
+        if usage.input_tokens == 0 {
+            usage.input_tokens = self.input_tokens;
+        }
+        if usage.output_tokens == 0 || !self.is_complete {
+            usage.output_tokens = usage.output_tokens.max(self.output_bytes.div_ceil(BYTES_PER_TOKEN) as u64);
+        }
+        let cost = self
+            .cost
+            .or_else(|| Some(self.model.info.price.as_ref()?.cost(&usage)))
+            .filter(|cost| cost.is_finite());
+        Usage {
+            cost_usd: cost.unwrap_or(0.0),
+            unpriced_tokens: if cost.is_some() { 0 } else { usage.tokens() },
+            ..usage
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The task that carries out one tool call. However it ends, the call gets exactly one result.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::extension::Selection;
+use crate::{
+    Block, Call, Cx, Decision, Entry, EntryKind, Error, ErrorCode, Event, Id, Next, Result, Task, Tool,
+    ToolOutput, Tx, Verdict,
+};
+use crate::{json, limits, text};
+
+/// Running output past this is neither shown nor stored.
+const MOST_PROGRESS: usize = 1024 * 1024;
+const UNKNOWN_OUTCOME: &str = "Its outcome is unknown: it may or may not have taken effect.";
+
+#[derive(Serialize, Deserialize)]
+pub struct ToolCall {
+    call: Call,
+    phase: Phase,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    /// Hooks decide whether it runs.
+    Check,
+    /// A person has been asked.
+    Decide,
+    /// The stored intent. A call is replayed only if its tool was replay-safe then, and still is.
+    Execute { replay_safe: bool },
+    /// The tool handed over to this task.
+    Collect(Id),
+}
+
+impl Task for ToolCall {
+    const NAME: &str = "everturn.tool";
+    type Output = ();
+
+    async fn run(self, cx: Cx) -> Result<Next<Self>> {
+        let selection = cx.core().registry.select(&*cx.settings()?);
+        let tool = offered(&selection, &self.call.name);
+        let output = match self.phase {
+            Phase::Check => return self.check(&cx, &selection, &*tool?).await,
+            Phase::Decide => match cx.decision()? {
+                Decision::Approved => return Ok(Next::to(self.executing(&*tool?))),
+                Decision::Denied(None) => return Ok(self.refuse("A person denied this call.".into())),
+                Decision::Denied(Some(reason)) => {
+                    return Ok(self.refuse(format!("A person denied this call: {reason}")));
+                }
+                Decision::Expired => return Ok(self.refuse("Nobody approved this call in time.".into())),
+            },
+            Phase::Execute { replay_safe }
+                if cx.was_cut_off() && !(replay_safe && tool.as_ref().is_ok_and(|tool| tool.replay_safe)) =>
+            {
+                return Ok(self.finish(
+                    ToolOutput::error(format!("The call was interrupted by a restart. {UNKNOWN_OUTCOME}")),
+                    true,
+                ));
+            }
+            Phase::Execute { .. } => self.execute(&cx, &*tool?).await?,
+            Phase::Collect(task) => match cx.raw_outcome(task)? {
+                Some(Ok(output)) => ToolOutput::from_json(output.get()),
+                Some(Err(error)) => ToolOutput::error(error.message),
+                None => return Ok(Next::all([task], self)),
+            },
+        };
+        self.conclude(&cx, &selection, output).await
+    }
+
+    async fn clean_up(self, cx: Cx, cause: Error) -> Result<()> {
+        let message = match (&self.phase, cause.code) {
+            (Phase::Check | Phase::Decide, ErrorCode::Aborted) => {
+                "The call was stopped before it ran.".to_owned()
+            }
+            (Phase::Check | Phase::Decide, _) => format!("The call was not run: {cause}"),
+            (_, ErrorCode::Aborted) => format!("The call was stopped. {UNKNOWN_OUTCOME}"),
+            (_, ErrorCode::RestartLimit) => format!("The call was given up, as {cause}. {UNKNOWN_OUTCOME}"),
+            _ => format!("The call failed: {cause}"),
+        };
+        cx.on_commit(move |tx| tx.append_result(&self.call, ToolOutput::error(message), true));
+        Ok(())
+    }
+}
+
+impl ToolCall {
+    fn executing(self, tool: &Tool) -> Self {
+        Self { phase: Phase::Execute { replay_safe: tool.replay_safe }, ..self }
+    }
+
+    async fn check(mut self, cx: &Cx, selection: &Selection, tool: &Tool) -> Result<Next<Self>> {
+        let mut must_ask = tool.needs_approval;
+        for hook in selection.hooks(|extension| &extension.before_tool) {
+            match hook(cx.clone(), self.call.clone()).await? {
+                Verdict::Allow => {}
+                Verdict::Rewrite(arguments) => self.call.arguments = arguments,
+                Verdict::Ask => must_ask = true,
+                Verdict::Deny(reason) => {
+                    return Ok(self.refuse(format!("This call is not allowed: {reason}")));
+                }
+            }
+        }
+        json::check_nesting("the arguments", self.call.arguments.values())?;
+        if !must_ask {
+            return Ok(Next::to(self.executing(tool)));
+        }
+        if let Err(error) = (tool.check)(&Value::Object(self.call.arguments.clone())) {
+            return Ok(self.finish(ToolOutput::error(error.message), false));
+        }
+        let (name, arguments) = (self.call.name.clone(), self.call.arguments.clone());
+        Ok(Next::approval(name, arguments, Self { phase: Phase::Decide, ..self })
+            .timeout(cx.core().config.approval_timeout))
+    }
+
+    async fn execute(&self, cx: &Cx, tool: &Tool) -> Result<ToolOutput> {
+        if cx.was_cut_off() {
+            cx.commit_unflushed(|tx| Ok(tx.take_draft(cx.task_id())))?;
+        }
+        let arguments = Value::Object(self.call.arguments.clone());
+        let run = async {
+            (tool.check)(&arguments)?;
+            (tool.run)(cx.clone(), arguments).await
+        };
+        let timed_out = || {
+            Error::failed(format!(
+                "The call timed out after {} s. {UNKNOWN_OUTCOME}",
+                tool.timeout.as_secs_f32()
+            ))
+        };
+        let result = cx.core().within(tool.timeout, run).await.unwrap_or_else(|| Err(timed_out()));
+        let output = result.unwrap_or_else(|error| ToolOutput::error(error.message));
+        if output.is_error {
+            cx.take_staged();
+        }
+        Ok(output)
+    }
+
+    async fn conclude(self, cx: &Cx, selection: &Selection, mut output: ToolOutput) -> Result<Next<Self>> {
+        if let Some(spawn) = output.task.take() {
+            return Ok(Next::commit(move |tx| {
+                let task = spawn(tx)?;
+                Ok(Next::all([task], Self { phase: Phase::Collect(task), ..self }))
+            }));
+        }
+        for hook in selection.hooks(|extension| &extension.after_tool) {
+            output = hook(cx.clone(), (self.call.clone(), output)).await?;
+        }
+        Ok(self.finish(output, false))
+    }
+
+    fn refuse(self, reason: String) -> Next<Self> {
+        self.finish(ToolOutput::error(format!("{reason} It was not run.")), false)
+    }
+
+    fn finish(self, output: ToolOutput, with_progress: bool) -> Next<Self> {
+        Next::commit(move |tx| tx.append_result(&self.call, output, with_progress).map(|()| Next::done(())))
+    }
+}
+
+fn offered(selection: &Selection, name: &str) -> Result<Rc<Tool>> {
+    let unknown = || Error::new(ErrorCode::NotFound, format!("there is no tool named {name:?}"));
+    selection.tools.get(name).cloned().ok_or_else(unknown)
+}
+
+impl Tx<'_> {
+    /// Stores the intent to run a call. One that cannot run gets its result at once, and no task.
+    pub(crate) fn start_call(&mut self, call: Call, selection: &Selection) -> Result<Option<Id>> {
+        let tool = offered(selection, &call.name)
+            .and_then(|tool| call.malformed.as_ref().map_or(Ok(tool), |why| Err(Error::invalid(why))));
+        let tool = match tool {
+            Ok(tool) => tool,
+            Err(error) => {
+                return self
+                    .append_result(&call, ToolOutput::error(format!("The call was not run: {error}")), false)
+                    .map(|()| None);
+            }
+        };
+        let call_id = Some(call.id.clone());
+        let task = ToolCall { call: Call { replay: None, ..call }, phase: Phase::Check };
+        let is_guarded =
+            tool.needs_approval || selection.hooks(|extension| &extension.before_tool).next().is_some();
+        let task = if is_guarded { task } else { task.executing(&tool) };
+        Ok(Some(self.spawn_with(&task, |task| task.call_id = call_id)?.id()))
+    }
+
+    fn append_result(&mut self, call: &Call, mut output: ToolOutput, with_progress: bool) -> Result<()> {
+        let progress =
+            self.task.filter(|_| with_progress).map(|task| self.take_draft(task).0).unwrap_or_default();
+        if !progress.is_empty() {
+            output.content.push(Block::text("\nIts output until then:\n"));
+            output.content.extend(progress);
+        }
+        let content = self.fit(output.content);
+        let (call_id, tool) = (Some(call.id.clone()), Some(call.name.clone()));
+        self.append(Entry {
+            call_id,
+            tool,
+            is_error: output.is_error,
+            ..Entry::new(EntryKind::ToolResult, content)
+        })
+        .map(drop)
+    }
+
+    /// Makes a tool's output safe to store and to send: one text, masked and clipped, then the usable images.
+    fn fit(&self, content: Vec<Block>) -> Vec<Block> {
+        let (mut text, mut notes, mut images, mut image_bytes) =
+            (String::new(), String::new(), Vec::new(), 0);
+        for block in content {
+            match block {
+                Block::Text { text: more, .. } => {
+                    let is_joined = text.is_empty() || text.ends_with('\n') || more.starts_with('\n');
+                    text.extend([if is_joined { "" } else { "\n" }, &more]);
+                }
+                Block::Image(mut image) => {
+                    let checked =
+                        limits::check("the number of images", images.len() + 1, limits::CONTEXT_IMAGES)
+                            .and_then(|()| {
+                                limits::check(
+                                    "the size of the images",
+                                    image_bytes + image.data.len(),
+                                    limits::CONTEXT_IMAGE_BYTES,
+                                )
+                            })
+                            .and_then(|()| image.check());
+                    match checked {
+                        Ok(()) => {
+                            image_bytes += image.data.len();
+                            images.push(Block::Image(image));
+                        }
+                        Err(error) => notes += &format!("\n[An image is left out: {error}.]"),
+                    }
+                }
+                Block::Thinking { .. } | Block::ToolCall(_) => {}
+            }
+        }
+        text += &notes;
+        self.core.config.mask(&mut text);
+        let text = (!text.is_empty()).then(|| Block::text(text::clip(&text, limits::TOOL_OUTPUT)));
+        text.into_iter().chain(images).collect()
+    }
+}
+
+impl Cx {
+    /// Shows clients more of a running tool's output. If the call is cut off, the model gets what there was.
+    pub fn progress(&self, text: &str) {
+        let core = self.core();
+        let call_id = core.state().ok().and_then(|state| state.tasks.call_id(self.task_id()));
+        let streamed = core.drafts.borrow().get(&self.task_id()).map_or(0, |draft| draft.bytes);
+        let mut text = text.to_owned();
+        core.config.mask(&mut text);
+        if let Some(call_id) = call_id.filter(|_| streamed + text.len() <= MOST_PROGRESS)
+            && self.stream(false, &text)
+        {
+            core.emit(self.conversation(), &Event::ToolOutput { call_id: &call_id, text: &text });
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Everything that enters the history from outside a run passes through here, so that nothing can land
+//! between a tool call and its result.
+
+use serde::{Deserialize, Serialize};
+
+use super::run::Run;
+use super::submission::{Ending, Ticket, describe_open, settled_signal};
+use crate::json::is_default;
+use crate::state::keys;
+use crate::task::record::Origin;
+use crate::tx::Change;
+use crate::{
+    ConversationId, Entry, Error, ErrorCode, Id, Input, Progress, Result, Signal, Submission, Task, Tx,
+    WhenBusy, limits,
+};
+
+/// Entries on their way into the history.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queued {
+    pub conversation: ConversationId,
+    pub entries: Vec<Entry>,
+    pub ticket: Option<Ticket>,
+    pub wants_answer: bool,
+    /// It lands at the next turn boundary, not only between runs.
+    pub steers: bool,
+    pub origin: Origin,
+    /// The task that will own its run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner: Option<Id>,
+    /// A task sent it, so nobody would send it again if Stop withdrew it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_from_task: bool,
+    /// It is dropped if the context has been reshaped since this epoch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub epoch: Option<u64>,
+}
+
+impl Tx<'_> {
+    /// Submits to this conversation.
+    pub fn submit(&mut self, input: Input) -> Result<Submission> {
+        self.admit(input, None, None)
+    }
+
+    /// Submits to a conversation, and returns a signal that the committing task gets when that has settled.
+    /// A run in another conversation belongs to the task, and is aborted with it.
+    pub fn ask(&mut self, conversation: ConversationId, input: Input) -> Result<Signal<Submission>> {
+        let task = self.task.ok_or_else(|| Error::invalid("only a task can wait for an answer"))?;
+        let run = self.state.tasks.named(conversation, Run::NAME);
+        if self.state.tasks.owners(task).any(|owner| Some(owner) == run) {
+            return Err(Error::invalid("a run cannot wait for the run that follows it"));
+        }
+        let owner = (conversation != self.conversation).then_some(task);
+        let input = Input { request_id: None, ..input };
+        let submission = self.within(conversation, |tx| tx.admit(input, Some(task), owner))?;
+        Ok(settled_signal(conversation, &submission.id))
+    }
+
+    fn admit(&mut self, mut input: Input, notify: Option<Id>, owner: Option<Id>) -> Result<Submission> {
+        input.check()?;
+        let digest = input.digest()?;
+        if self.state.root.is_some() {
+            self.state.live_root()?;
+        }
+        if let Some(id) = &input.request_id
+            && let Some((existing, existing_digest)) = self.submission(id)?
+        {
+            let conflict =
+                || Error::new(ErrorCode::Conflict, format!("request_id {id:?} was used for other content"));
+            return if existing_digest == digest { Ok(existing) } else { Err(conflict()) };
+        }
+        let last_seq = self.head()?.last_seq;
+        if let Some(to) = input.rewind_to.filter(|to| *to > last_seq) {
+            return Err(Error::invalid(format!(
+                "there is no entry {to} to rewind to: the last is {last_seq}"
+            )));
+        }
+        if !input.append_only {
+            let settings = self.settings()?;
+            self.core.check_model(&settings)?;
+        }
+        let is_busy = self.run().is_some() || self.state.is_paused();
+        if is_busy && input.when_busy == WhenBusy::Reject {
+            return Err(Error::new(ErrorCode::Busy, "the conversation is busy"));
+        }
+
+        let id = input.request_id.take().unwrap_or_else(|| self.new_id().to_string());
+        let mut origin = self.origin.clone();
+        origin.user = input.user.take().or(origin.user);
+        origin.budgets.extend(input.budget.take().filter(|name| !self.origin.budgets.contains(name)));
+        let queued = Queued {
+            conversation: self.conversation,
+            ticket: Some(Ticket { id: id.clone(), digest, notify }),
+            wants_answer: !input.append_only,
+            steers: input.when_busy == WhenBusy::Steer && input.rewind_to.is_none(),
+            entries: input.into_entries(&id),
+            origin,
+            owner,
+            is_from_task: self.task.is_some(),
+            epoch: None,
+        };
+        if is_busy {
+            self.check_room(&queued)?;
+        }
+        self.ensure_root()?;
+        if is_busy {
+            let submission = describe_open(&id, Progress::Queued, &queued.entries);
+            self.changes.push((self.conversation, Change::Queued(submission.clone())));
+            return self.enqueue(queued).map(|()| submission);
+        }
+        let wants_answer = queued.wants_answer;
+        self.begin(queued)?;
+        if wants_answer {
+            return Ok(Submission::new(&id, Progress::Running));
+        }
+        Ok(Submission { seq: Some(self.head()?.last_seq), ..Submission::new(&id, Progress::Done) })
+    }
+
+    fn check_room(&self, queued: &Queued) -> Result<()> {
+        let all = self.state.inbox.values().chain([queued]);
+        let bytes = all.flat_map(|queued| &queued.entries).map(|entry| entry.size().bytes()).sum();
+        limits::check("the number of queued inputs", self.state.inbox.len() + 1, limits::INBOX_LENGTH)
+            .and_then(|()| limits::check("the size of queued input", bytes, limits::INBOX_BYTES))
+            .map_err(|error| Error { code: ErrorCode::QueueFull, ..error })
+    }
+
+    pub(crate) fn enqueue(&mut self, queued: Queued) -> Result<()> {
+        let id = self.new_id();
+        self.put(keys::of(keys::INBOX, id), &queued)?;
+        self.is_dirty = true;
+        self.state.inbox.insert(id, queued);
+        Ok(())
+    }
+
+    pub(crate) fn dequeue(&mut self, id: Id) -> Option<Queued> {
+        self.delete(keys::of(keys::INBOX, id));
+        self.is_dirty = true;
+        self.state.inbox.remove(&id)
+    }
+
+    fn run(&self) -> Option<Id> {
+        self.task_named(Run::NAME)
+    }
+
+    /// Lands the next input of a conversation that has no run. Returns whether there was one.
+    pub(crate) fn advance_inbox(&mut self) -> Result<bool> {
+        if self.state.is_paused() {
+            return Ok(false);
+        }
+        let is_free = |queued: &Queued| self.state.tasks.named(queued.conversation, Run::NAME).is_none();
+        let waiting = self.state.inbox.iter().filter(|(_, queued)| is_free(queued));
+        let next = waiting.min_by_key(|(id, queued)| (!queued.steers, **id)).map(|(id, _)| *id);
+        let Some(queued) = next.and_then(|id| self.dequeue(id)) else { return Ok(false) };
+        self.within(queued.conversation, |tx| tx.begin(queued))?;
+        Ok(true)
+    }
+
+    fn begin(&mut self, queued: Queued) -> Result<()> {
+        let owner = queued.owner.map(|id| self.state.tasks.get(id).filter(|task| task.cause.is_none()));
+        let background = match owner {
+            Some(Some(owner)) => owner.background,
+            Some(None) => return self.withdraw(queued),
+            None => false,
+        };
+        let (owner, origin) = (queued.owner, queued.origin.clone());
+        let Some(ticket) = self.land(queued)? else { return Ok(()) };
+        self.spawn_with(&Run::new(ticket), |task| {
+            (task.name, task.owner) = (Some(Run::NAME.to_owned()), owner);
+            (task.background, task.origin) = (background, origin);
+        })?;
+        Ok(())
+    }
+
+    /// Lands what may join the run at a turn boundary, and returns the tickets that now wait for its answer.
+    pub(crate) fn take_steers(&mut self) -> Result<Vec<Ticket>> {
+        // Joining another user's run would have tools act, and budgets pay, in that user's name.
+        let may_join = |queued: &Queued| !queued.wants_answer || queued.origin == self.origin;
+        let steers = self
+            .state
+            .inbox
+            .iter()
+            .filter(|(_, q)| q.conversation == self.conversation && q.steers && may_join(q));
+        let mut tickets = Vec::new();
+        for id in steers.map(|(id, _)| *id).collect::<Vec<_>>() {
+            if let Some(queued) = self.dequeue(id) {
+                tickets.extend(self.land(queued)?);
+            }
+        }
+        Ok(tickets)
+    }
+
+    /// Appends the entries, and returns the ticket if it wants an answer.
+    fn land(&mut self, queued: Queued) -> Result<Option<Ticket>> {
+        let epoch = self.head()?.epoch;
+        if queued.epoch.is_some_and(|expected| expected != epoch) {
+            return Ok(None);
+        }
+        let mut seq = None;
+        for entry in queued.entries {
+            seq = Some(self.append(entry)?);
+        }
+        match queued.ticket {
+            Some(ticket) if !queued.wants_answer => {
+                self.settle(&ticket, &Ending { seq, ..Ending::default() }, None).map(|()| None)
+            }
+            ticket => Ok(ticket),
+        }
+    }
+
+    fn withdraw(&mut self, queued: Queued) -> Result<()> {
+        let Some(ticket) = &queued.ticket else { return Ok(()) };
+        let error = Some(Error::new(ErrorCode::Aborted, "it was stopped before it began"));
+        let content = queued.entries.into_iter().flat_map(|entry| entry.content).collect();
+        self.settle(ticket, &Ending { error, content, ..Ending::default() }, None)
+    }
+
+    /// Stop: aborts all foreground work, and starts no run for what is queued.
+    pub(crate) fn stop_everything(&mut self) -> Result<()> {
+        self.state.live_root()?;
+        for id in self.state.tasks.foreground.clone() {
+            self.abort(id);
+        }
+        let asking =
+            self.state.inbox.iter().filter(|(_, queued)| queued.wants_answer && queued.owner.is_none());
+        for id in asking.map(|(id, _)| *id).collect::<Vec<_>>() {
+            match self.dequeue(id) {
+                Some(queued) if queued.is_from_task => {
+                    self.enqueue(Queued { wants_answer: false, ..queued })?
+                }
+                Some(queued) => self.within(queued.conversation, |tx| tx.withdraw(queued))?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! The agent loop, built from tasks: input, runs, tool calls and compaction.
+
+pub mod approval;
+mod attempt;
+pub mod call;
+pub mod compaction;
+pub mod context;
+pub mod context_cache;
+pub mod inbox;
+pub mod input;
+mod messages;
+pub mod question;
+mod response;
+pub mod routing;
+pub mod run;
+pub mod submission;
+pub mod warming;

@@ -1,0 +1,278 @@
+//! The task that takes a conversation from an input to its answer. Each phase is one model request.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::attempt::{self, Plan};
+use super::compaction::{self, Pressure};
+use super::context::Context;
+use super::response::Response;
+use super::routing::{Model, model_name, route};
+use super::submission::{Ending, Ticket};
+use crate::extension::Selection;
+use crate::json::is_default;
+use crate::model::{Fault, Prompt, Section, Usage};
+use crate::{
+    Cx, Entry, EntryKind, Error, ErrorCode, Failure, Id, Next, Omitted, Outgoing, Result, Routing, Settings,
+    Task, Tx,
+};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// The submissions that this run's answer will settle.
+    pub tickets: Vec<Ticket>,
+    pub turns: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub turn: Turn,
+    /// The task that keeps the provider's cache warm while tools run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warmer: Option<Id>,
+}
+
+/// What the attempts at one request have learned.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Turn {
+    /// What a virtual model picked.
+    model: Option<String>,
+    failures: Vec<Failure>,
+    pub omit: Omitted,
+    /// The compaction that this request waited for.
+    compaction: Option<Id>,
+    has_overflowed: bool,
+}
+
+impl Task for Run {
+    const NAME: &str = "everturn.run";
+    // A crash in another conversation's code cuts this off too, so it must outlast that code's limit.
+    const RESTART_LIMIT: u32 = 10;
+    type Output = ();
+
+    async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
+        if cx.was_cut_off() {
+            self.estimate_cut_request(&cx).await;
+            cx.commit_unflushed(|tx| keep_partial(tx, false))?;
+        }
+        // From here on, memory knows what this attempt has used.
+        cx.core().drafts.borrow_mut().entry(cx.task_id()).or_default().spent = Some(Default::default());
+        let settings = cx.settings()?;
+        if self.turns >= settings.turn_limit() {
+            return Err(Error::new(
+                ErrorCode::TurnLimit,
+                format!("the run reached max_turns, which is {}", self.turns),
+            ));
+        }
+        self.cross_boundary(&cx)?;
+        let selection = cx.core().registry.select(&settings);
+        let model = self.pick_model(&cx, &settings).await?;
+        let context = record_prompt(&cx, &settings, &selection).await?;
+
+        match compaction::pressure(&context, &model) {
+            Pressure::Full if self.turn.compaction.is_none() && compaction::can_help(&context, &model) => {
+                return Ok(self.wait_for_compaction(model.name));
+            }
+            Pressure::High
+                if compaction::can_help(&context, &model) && !compaction::failed_lately(&context) =>
+            {
+                cx.commit_unflushed(|tx| tx.start_compaction(&model.name, None))?;
+            }
+            _ => {}
+        }
+
+        let mut outgoing = Outgoing { entries: context.entries.clone(), thinking: settings.thinking };
+        let mut input_tokens = context.tokens();
+        for hook in selection.hooks(|extension| &extension.before_request) {
+            let tokens =
+                |outgoing: &Outgoing| outgoing.entries.iter().map(|entry| entry.size().tokens()).sum::<u64>();
+            let before = tokens(&outgoing);
+            outgoing = hook(cx.clone(), outgoing).await?;
+            input_tokens = input_tokens.saturating_add(tokens(&outgoing).saturating_sub(before));
+        }
+        let (thinking, omit, sent_at) = (outgoing.thinking, self.turn.omit, cx.now());
+        let plan = Plan { entries: &outgoing.entries, input_tokens, thinking, omit, ..Plan::default() };
+        let attempt = attempt::shown(&cx, &model, plan).await?;
+        match attempt.result {
+            Ok(reply) => {
+                let response = Response {
+                    model,
+                    reply,
+                    usage: attempt.usage,
+                    sent_at,
+                    reservation: attempt.reservation,
+                };
+                response.conclude(self, &cx, selection).await
+            }
+            Err(failure) => {
+                let next = self.recover(&cx, &settings, &model, &context, failure).await?;
+                Ok(Next::commit(move |tx| {
+                    let _held_until_now = attempt.reservation;
+                    keep_partial(tx, false).map(|()| next)
+                }))
+            }
+        }
+    }
+
+    async fn clean_up(self, cx: Cx, cause: Error) -> Result<()> {
+        self.estimate_cut_request(&cx).await;
+        cx.on_commit(move |tx| {
+            keep_partial(tx, cause.code == ErrorCode::Aborted)?;
+            self.settle(tx, &Ending { error: Some(cause), ..Ending::default() }, None)
+        });
+        Ok(())
+    }
+}
+
+impl Run {
+    pub fn new(ticket: Ticket) -> Self {
+        Self { tickets: vec![ticket], ..Self::default() }
+    }
+
+    pub fn settle(&self, tx: &mut Tx<'_>, ending: &Ending, answer: Option<&Entry>) -> Result<()> {
+        self.tickets.iter().try_for_each(|ticket| tx.settle(ticket, ending, answer))
+    }
+
+    /// Between two requests, where other things may enter the history.
+    fn cross_boundary(&mut self, cx: &Cx) -> Result<()> {
+        cx.commit_unflushed(|tx| {
+            self.warmer.take().into_iter().for_each(|warmer| tx.abort(warmer));
+            let joined = tx.take_steers()?;
+            if joined.is_empty() {
+                return Ok(());
+            }
+            self.tickets.extend(joined);
+            tx.checkpoint(self)
+        })
+    }
+
+    async fn pick_model(&mut self, cx: &Cx, settings: &Settings) -> Result<Model> {
+        let name = model_name(settings)?;
+        if cx.core().registry.router(name).is_none() {
+            return cx.core().model(name);
+        }
+        if let Some(picked) = &self.turn.model {
+            return cx.core().model(picked);
+        }
+        let model = self.route(cx, name, &*cx.core().context(cx.conversation()).await?).await?;
+        self.turn.model = Some(model.name.clone());
+        // What the router staged belongs to its choice, which a restart keeps.
+        cx.commit(|tx| {
+            cx.take_staged().into_iter().try_for_each(|change| change(tx))?;
+            tx.checkpoint(self)
+        })
+        .await?;
+        Ok(model)
+    }
+
+    async fn route(&self, cx: &Cx, name: &str, context: &Context) -> Result<Model> {
+        let turn = Some(self.turns);
+        route(cx, name, || Routing {
+            turn,
+            entries: context.entries.clone(),
+            failures: self.turn.failures.clone(),
+        })
+        .await
+    }
+
+    fn wait_for_compaction(mut self, model: String) -> Next<Self> {
+        Next::commit(move |tx| {
+            let compaction = tx.start_compaction(&model, None)?;
+            self.turn.compaction = Some(compaction);
+            Ok(Next::all([compaction], self).brief())
+        })
+    }
+
+    /// Each kind of refusal has one remedy, tried once. Other failures are retried, or go to another model.
+    async fn recover(
+        mut self,
+        cx: &Cx,
+        settings: &Settings,
+        model: &Model,
+        context: &Context,
+        mut failure: Failure,
+    ) -> Result<Next<Self>> {
+        let turn = &mut self.turn;
+        let failed_summary =
+            turn.compaction.map(|id| cx.raw_outcome(id)).transpose()?.flatten().and_then(Result::err);
+        match failure.error.fault {
+            Fault::Reasoning if !turn.omit.reasoning => turn.omit.reasoning = true,
+            Fault::Rejected if !turn.omit.images && context.size.images > 0 => turn.omit.images = true,
+            Fault::Overflow
+                if !turn.has_overflowed
+                    && failed_summary.is_none()
+                    && compaction::can_help(context, model) =>
+            {
+                turn.has_overflowed = true;
+                return Ok(self.wait_for_compaction(model.name.clone()));
+            }
+            fault => {
+                if let (Fault::Overflow, Some(error)) = (fault, failed_summary) {
+                    failure.error.message += &format!("; and compaction failed: {error}");
+                }
+                turn.failures.push(failure);
+                let next = self.route(cx, model_name(settings)?, context).await?;
+                let at = cx.core().retry_at(&next.name, &self.turn.failures)?;
+                if next.name != model.name {
+                    self.turn.omit = Omitted::default();
+                }
+                self.turn.model = Some(next.name);
+                return Ok(Next::sleep_until(at, self).brief());
+            }
+        }
+        Ok(Next::to(self))
+    }
+
+    /// A crash takes with it what the provider had reported, but the request was still paid for.
+    async fn estimate_cut_request(&self, cx: &Cx) {
+        let core = cx.core();
+        let streamed = match core.drafts.borrow().get(&cx.task_id()) {
+            Some(draft) if draft.spent.is_some() => return,
+            Some(draft) => draft.bytes,
+            None if cx.was_cut_off() => 0,
+            None => return,
+        };
+        let name = self.turn.model.clone().or_else(|| cx.settings().ok()?.model.clone());
+        if let Some(model) = name.and_then(|name| core.model(&name).ok())
+            && let Ok(context) = core.context(cx.conversation()).await
+        {
+            let usage = attempt::estimate(&model, context.tokens(), streamed);
+            core.drafts.borrow_mut().entry(cx.task_id()).or_default().spent = Some((model.name, usage));
+        }
+    }
+}
+
+/// Counts what an unfinished request used, and keeps its text as an aborted entry.
+fn keep_partial(tx: &mut Tx<'_>, stopped: bool) -> Result<()> {
+    let (content, spent) = tx.task.map(|task| tx.take_draft(task)).unwrap_or_default();
+    let spent = spent.filter(|(_, usage)| *usage != Usage::default());
+    if content.is_empty() {
+        return spent.map_or(Ok(()), |(model, usage)| tx.charge(&model, usage));
+    }
+    let (model, usage) = spent.unzip();
+    tx.append(Entry { model, usage, aborted: true, stopped, ..Entry::new(EntryKind::Assistant, content) })
+        .map(drop)
+}
+
+/// Appends the prompt if it differs from the one in the context, and returns the context.
+async fn record_prompt(cx: &Cx, settings: &Settings, selection: &Selection) -> Result<Rc<Context>> {
+    let mut sections = vec![Section {
+        name: "instructions".into(),
+        text: settings.instructions.clone().unwrap_or_default(),
+    }];
+    for (name, render) in selection.hooks(|extension| &extension.sections) {
+        sections.push(Section { name: name.clone(), text: render(cx.clone(), ()).await? });
+    }
+    sections.retain(|section| !section.text.trim().is_empty());
+    let prompt =
+        Prompt { sections, tools: selection.tools.values().map(|tool| Rc::clone(&tool.spec)).collect() };
+    let context = cx.core().context(cx.conversation()).await?;
+    if *context.prompt().unwrap_or(&Prompt::default()) == prompt {
+        return Ok(context);
+    }
+    drop(context);
+    cx.commit_unflushed(|tx| {
+        tx.append(Entry { prompt: Some(prompt), ..Entry::new(EntryKind::System, Vec::new()) })
+    })?;
+    cx.core().context(cx.conversation()).await
+}

@@ -1,0 +1,85 @@
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::model::Provider;
+use crate::{Budget, ContextCache, Extension, Settings};
+
+/// What a conversation runs with. None of it is stored, so a new value reaches old conversations.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The settings of a conversation that has not set its own.
+    pub defaults: Settings,
+    /// By the name that comes before the colon in a model's name.
+    pub providers: BTreeMap<String, Rc<dyn Provider>>,
+    /// The extensions installed at the start.
+    pub extensions: Vec<Extension>,
+    /// Daily limits by budget name. `user:42` falls back to `user`, and any name to [`Budget::default`].
+    pub budgets: BTreeMap<String, Budget>,
+    /// Values that are masked in tool output and errors.
+    pub secrets: Vec<String>,
+    /// How long a model's stream may be silent. The default is 5 minutes, as reasoning can be.
+    pub idle_timeout: Duration,
+    /// How often a failed model request is sent again. The default is 5.
+    pub max_retries: u32,
+    /// How long a tool call waits for approval. The default is 7 days.
+    pub approval_timeout: Duration,
+    /// How often the provider's prompt cache is renewed during one wait for tools. The default is 0.
+    pub cache_warmings: u32,
+    /// Holds contexts between turns. Share one among conversations to bound their memory together.
+    pub cache: ContextCache,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            defaults: Settings::default(),
+            providers: BTreeMap::new(),
+            extensions: Vec::new(),
+            budgets: BTreeMap::new(),
+            secrets: Vec::new(),
+            idle_timeout: Duration::from_secs(300),
+            max_retries: 5,
+            approval_timeout: Duration::from_secs(7 * 24 * 3600),
+            cache_warmings: 0,
+            cache: ContextCache::default(),
+        }
+    }
+}
+
+impl Config {
+    /// Sets the default model.
+    #[must_use]
+    pub fn model(mut self, name: impl Into<String>) -> Self {
+        self.defaults.model = Some(name.into());
+        self
+    }
+
+    /// Adds a provider.
+    #[must_use]
+    pub fn provider(mut self, name: impl Into<String>, provider: impl Provider + 'static) -> Self {
+        self.providers.insert(name.into(), Rc::new(provider));
+        self
+    }
+
+    /// Adds an extension.
+    #[must_use]
+    pub fn extension(mut self, extension: Extension) -> Self {
+        self.extensions.push(extension);
+        self
+    }
+
+    pub(crate) fn budget(&self, name: &str) -> Budget {
+        let family = || self.budgets.get(name.split_once(':')?.0);
+        self.budgets.get(name).or_else(family).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn mask(&self, text: &mut String) {
+        for secret in self.secrets.iter().filter(|secret| !secret.is_empty()) {
+            if text.contains(secret) {
+                *text = text.replace(secret, "[secret]");
+            }
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! What hosts call.
+
+mod checks;
+mod view;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+pub use view::{InFlight, Parent, Snapshot, Status, TaskStatus, TaskView, View};
+
+use crate::agent::call::ToolCall;
+use crate::agent::compaction::Compaction;
+use crate::agent::routing::model_name;
+use crate::agent::run::Run;
+use crate::agent::warming::Warming;
+use crate::core::Core;
+use crate::fork::Release;
+use crate::spend::Settlement;
+use crate::storage::{SEQ_END, Storage};
+use crate::task::kind::Kind;
+use crate::{
+    Answer, Config, ConversationId, Document, Error, ErrorCode, Extension, Handle, Host, Id, Input, Page,
+    PageRequest, Progress, Result, Settings, Submission, Task, Tx, Wake, document, json, limits,
+};
+
+const BUILT_IN_TASKS: &[Kind] = &[
+    Kind::of::<Run>(),
+    Kind::of::<ToolCall>(),
+    Kind::of::<Compaction>(),
+    Kind::of::<Warming>(),
+    Kind::of::<Settlement>(),
+    Kind::of::<Release>(),
+];
+
+/// One conversation, with its tasks and sub-agents, over one storage. Clones share it.
+///
+/// It runs nothing by itself. A host owes it one thing: to call [`drive`](Self::drive) when
+/// [`Host::wake`] says so, and once after opening it, in case the last process died.
+///
+/// A method that changes something returns once the change would survive a crash.
+#[derive(Clone)]
+pub struct Conversation(Rc<Core>);
+
+impl Conversation {
+    /// Reads nothing yet. The conversation is created by the first change.
+    pub fn open(
+        id: impl Into<String>,
+        storage: impl Storage + 'static,
+        host: Rc<dyn Host>,
+        config: Config,
+    ) -> Self {
+        Self(Rc::new(Core::new(id.into(), Box::new(storage), host, config, BUILT_IN_TASKS)))
+    }
+
+    /// Recovers what was cut off and runs what is due, until no task is running. Sleeping and waiting tasks
+    /// do not keep it going. A second caller waits for the first. Dropping it cuts the work off.
+    pub async fn drive(&self) {
+        self.0.drive().await;
+    }
+
+    /// When [`drive`](Self::drive) must next be called.
+    pub fn wake(&self) -> Wake {
+        self.0.wake()
+    }
+
+    /// Installs an extension, replacing any of the same name. Work that has begun keeps what it began with.
+    pub fn install(&self, extension: Extension) {
+        self.0.install(extension);
+    }
+
+    /// Makes any changes in one commit, creating the conversation if need be.
+    pub async fn commit<T>(&self, change: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        self.durably(|tx| {
+            tx.ensure_root()?;
+            change(tx)
+        })
+        .await
+    }
+
+    /// Stores an input, and starts or queues its run.
+    pub async fn submit(&self, input: Input) -> Result<Submission> {
+        self.durably(|tx| tx.submit(input)).await
+    }
+
+    /// A submission as it stands.
+    pub fn submission(&self, id: &str) -> Result<Submission> {
+        let unknown = || Error::new(ErrorCode::NotFound, format!("there is no submission {id:?}"));
+        limits::check_name("the id", id).map_err(|_| unknown())?;
+        self.0.commit(|tx| {
+            tx.state.live_root()?;
+            tx.submission(id)?.map(|(submission, _)| submission).ok_or_else(unknown)
+        })
+    }
+
+    /// Waits until a submission has settled or needs an approval. Something else must be driving.
+    pub async fn wait(&self, id: &str) -> Result<Submission> {
+        loop {
+            let submission = self.submission(id)?;
+            if submission.is_settled() || submission.status == Progress::Waiting {
+                return self.0.storage().flush().await.map(|()| submission);
+            }
+            self.0.changed().await;
+        }
+    }
+
+    /// Stop. Aborts the run and all other foreground work, and withdraws what is queued.
+    pub async fn abort(&self) -> Result<()> {
+        self.durably(|tx| tx.stop_everything()).await
+    }
+
+    /// Waits, for at most `limit`, until aborted tasks have cleaned up. Something else must be driving.
+    pub async fn cleaned_up(&self, limit: Duration) {
+        let is_cleaning =
+            || self.0.state().is_ok_and(|state| state.tasks.iter().any(|(_, task)| task.cause.is_some()));
+        let done = async {
+            while is_cleaning() {
+                self.0.changed().await;
+            }
+        };
+        self.0.within(limit, done).await;
+    }
+
+    /// Aborts one task, background or not, and all that it owns.
+    pub async fn abort_task(&self, task: impl Into<Id>) -> Result<()> {
+        let id = task.into();
+        self.durably(|tx| {
+            tx.state.live_root()?;
+            if tx.state.tasks.get(id).is_none_or(|task| task.housekeeping) {
+                return Err(Error::new(ErrorCode::NotFound, format!("no live task has the id {id}")));
+            }
+            tx.abort(id);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Holds everything back, or lets it go again. Phases that are running finish, and input is queued.
+    pub async fn set_paused(&self, paused: bool) -> Result<()> {
+        self.durably(|tx| {
+            if tx.state.live_root()?.paused != paused {
+                tx.root_mut()?.paused = paused;
+                tx.unsettled.extend(tx.state.tasks.iter().map(|(id, _)| id));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Starts a compaction now. `focus` tells the summary what matters most.
+    pub async fn compact(&self, focus: Option<String>) -> Result<()> {
+        limits::check("the length of the focus", focus.as_ref().map_or(0, String::len), limits::FOCUS)?;
+        self.durably(|tx| {
+            tx.state.live_root()?;
+            let settings = tx.settings()?;
+            self.0.check_model(&settings)?;
+            tx.start_compaction(model_name(&settings)?, focus).map(drop)
+        })
+        .await
+    }
+
+    /// Answers an approval.
+    pub async fn decide(&self, approval: Id, answer: &Answer) -> Result<()> {
+        self.durably(|tx| tx.decide(approval, answer)).await
+    }
+
+    /// Delivers a signal that an extension [declares](Extension::signal). A delivery that repeats an
+    /// `idempotency_key` is ignored, even after the task has taken the first.
+    pub async fn signal(
+        &self,
+        task: Id,
+        name: &str,
+        value: &RawValue,
+        idempotency_key: Option<&str>,
+    ) -> Result<()> {
+        self.durably(|tx| {
+            tx.state.live_root()?;
+            tx.signal_from_outside(task, name, value.to_owned(), idempotency_key)
+        })
+        .await
+    }
+
+    /// Makes this conversation, which must not exist yet, a fork of `parent` at an entry, by default the
+    /// newest. What `settings` leaves unset is as it was there.
+    pub async fn fork_from(&self, parent: &str, at: Option<u64>, settings: Settings) -> Result<()> {
+        self.0.attach(parent, at, settings).await?;
+        self.0.storage().flush().await
+    }
+
+    /// Ends all work at once, with no clean-up, and erases everything that no fork needs.
+    pub async fn delete(&self) -> Result<()> {
+        self.0.delete().await
+    }
+
+    /// Answers a message that another conversation sent to [`Peer::Conversation`](crate::Peer::Conversation).
+    pub async fn serve_peer(&self, message: &[u8]) -> Vec<u8> {
+        self.0.serve_peer(message).await
+    }
+
+    /// The state of this conversation or of a sub-agent's.
+    pub fn view(&self, of: ConversationId) -> Result<View> {
+        self.0.view(of)
+    }
+
+    /// What a new watcher needs: the view, the newest entries after `after`, and the text in flight.
+    ///
+    /// Subscribe to events with no await after this returns, and each change is seen exactly once.
+    pub async fn snapshot(&self, after: Option<u64>) -> Result<Snapshot> {
+        self.0.snapshot(after).await
+    }
+
+    /// A page of this conversation's history or of a sub-agent's.
+    pub async fn entries(&self, of: ConversationId, request: PageRequest) -> Result<Page> {
+        self.0.page(of, request).await
+    }
+
+    /// The live tasks, oldest first.
+    pub fn tasks(&self) -> Result<Vec<TaskView>> {
+        self.0.task_views()
+    }
+
+    /// How a task ended, or `None` if it has not.
+    pub fn outcome<T: Task>(&self, task: Handle<T>) -> Result<Option<Result<T::Output>>> {
+        self.0.outcome(task.id())
+    }
+
+    /// A document, as last committed.
+    pub fn document<D: Document>(&self) -> Result<D> {
+        self.0.document(ConversationId::ROOT)
+    }
+
+    async fn durably<T>(&self, change: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
+        let value = self.0.commit(change)?;
+        self.0.storage().flush().await.map(|()| value)
+    }
+}
+
+impl Core {
+    pub fn install(&self, extension: Extension) {
+        self.registry.install(extension);
+        self.driver.review();
+        self.host.wake(self.wake());
+    }
+
+    pub fn document<D: Document>(&self, of: ConversationId) -> Result<D> {
+        document::typed(document::stored(self.storage(), of, D::NAME, SEQ_END)?)
+    }
+
+    pub fn outcome<T: serde::de::DeserializeOwned>(&self, task: Id) -> Result<Option<Result<T>>> {
+        let outcome = self.commit(|tx| tx.outcome(task))?;
+        Ok(outcome.map(|outcome| outcome.and_then(|output| json::decode("a task's output", output.get()))))
+    }
+}

@@ -1,0 +1,100 @@
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde_json::value::RawValue;
+
+use super::{Callback, Extension, Routing, Tool};
+use crate::task::kind::Kind;
+use crate::task::record::TaskRecord;
+use crate::{Error, ErrorCode, Result, Settings};
+
+/// The extensions installed now. Work that has begun keeps the ones it began with.
+pub struct Registry {
+    built_in: &'static [Kind],
+    installed: RefCell<Vec<Rc<Extension>>>,
+}
+
+/// The extensions and tools that one conversation uses.
+pub struct Selection {
+    pub extensions: Vec<Rc<Extension>>,
+    /// Sorted by name, so that the order of installing cannot change a request.
+    pub tools: BTreeMap<String, Rc<Tool>>,
+}
+
+impl Selection {
+    pub fn hooks<'a, H: 'a>(
+        &'a self,
+        of: impl Fn(&'a Extension) -> &'a Vec<H>,
+    ) -> impl Iterator<Item = &'a H> {
+        self.extensions.iter().flat_map(move |extension| of(extension))
+    }
+}
+
+impl Registry {
+    pub fn new(built_in: &'static [Kind], extensions: Vec<Extension>) -> Self {
+        let registry = Self { built_in, installed: RefCell::default() };
+        extensions.into_iter().for_each(|extension| registry.install(extension));
+        registry
+    }
+
+    pub fn install(&self, extension: Extension) {
+        let mut installed = self.installed.borrow_mut();
+        match installed.iter_mut().find(|existing| existing.name == extension.name) {
+            Some(existing) => *existing = Rc::new(extension),
+            None => installed.push(Rc::new(extension)),
+        }
+    }
+
+    pub fn extension_names(&self) -> Vec<String> {
+        self.installed.borrow().iter().map(|extension| extension.name.clone()).collect()
+    }
+
+    pub fn tool_names(&self, settings: &Settings) -> Vec<String> {
+        self.select(settings).tools.into_keys().collect()
+    }
+
+    pub fn select(&self, settings: &Settings) -> Selection {
+        let lists =
+            |names: &Option<Vec<String>>, name| names.as_ref().is_none_or(|names| names.contains(name));
+        let installed = self.installed.borrow();
+        let selected = || installed.iter().filter(|e| e.always_on || lists(&settings.extensions, &e.name));
+        let tools = selected().flat_map(|e| &e.tools).filter(|tool| lists(&settings.tools, &tool.spec.name));
+        Selection {
+            tools: tools.map(|tool| (tool.spec.name.clone(), Rc::clone(tool))).collect(),
+            extensions: selected().cloned().collect(),
+        }
+    }
+
+    pub fn kind(&self, name: &str) -> Result<Kind> {
+        let installed = self.installed.borrow();
+        let mut kinds =
+            self.built_in.iter().chain(installed.iter().rev().flat_map(|extension| &extension.tasks));
+        let unknown = || Error::failed(format!("no installed extension has the task {name:?}"));
+        kinds.find(|kind| kind.name == name).copied().ok_or_else(unknown)
+    }
+
+    /// The error says why the task is blocked.
+    pub fn check(&self, task: &TaskRecord) -> Result<Kind> {
+        let kind = self.kind(&task.kind)?;
+        (kind.check)(task).map(|()| kind)
+    }
+
+    pub fn check_signal(&self, name: &str, value: &RawValue) -> Result<()> {
+        let unknown =
+            || Error::new(ErrorCode::NotFound, format!("no installed extension takes the signal {name:?}"));
+        let check = self.named(name, |extension| &extension.signals).ok_or_else(unknown)?;
+        check(value)
+            .map_err(|error| Error::invalid(format!("the value does not fit the signal {name:?}: {error}")))
+    }
+
+    pub fn router(&self, model: &str) -> Option<Callback<Routing, String>> {
+        self.named(model, |extension| &extension.models)
+    }
+
+    fn named<T: Clone>(&self, name: &str, of: impl Fn(&Extension) -> &Vec<(String, T)>) -> Option<T> {
+        let installed = self.installed.borrow();
+        let mut items = installed.iter().rev().flat_map(|extension| of(extension));
+        items.find(|(candidate, _)| candidate == name).map(|(_, item)| item.clone())
+    }
+}

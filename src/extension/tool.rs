@@ -1,0 +1,190 @@
+use std::rc::Rc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Callback, erase, schema};
+use crate::model::ToolSpec;
+use crate::{Block, Cx, Error, Id, Result, Task, Tx, text};
+
+const LONGEST_NAME: usize = 64;
+
+type Check = Rc<dyn Fn(&Value) -> Result<()>>;
+pub type Spawn = Box<dyn FnOnce(&mut Tx<'_>) -> Result<Id>>;
+
+/// A function that a model can call.
+///
+/// ```
+/// use everturn::prelude::*;
+///
+/// /// Look up an order.
+/// #[derive(Deserialize, JsonSchema)]
+/// struct Lookup {
+///     id: u32,
+/// }
+///
+/// async fn lookup(_cx: Cx, order: Lookup) -> Result<String> {
+///     Ok(format!("Order {} has shipped.", order.id))
+/// }
+///
+/// let shop = Extension::new("shop").tool(Tool::new("lookup", lookup).replay_safe());
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Tool {
+    pub(crate) spec: Rc<ToolSpec>,
+    pub(crate) replay_safe: bool,
+    pub(crate) needs_approval: bool,
+    pub(crate) timeout: Duration,
+    pub(crate) check: Check,
+    pub(crate) run: Callback<Value, ToolOutput>,
+}
+
+impl Tool {
+    /// A tool whose parameters are the type `A`, and whose description is that type's doc comment.
+    ///
+    /// Arguments that do not fit, and an error from `run`, become a result that the model reads.
+    pub fn new<A, R>(name: &str, run: impl AsyncFn(Cx, A) -> Result<R> + 'static) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+        R: IntoOutput,
+    {
+        let (description, parameters) = schema::of::<A>();
+        let run = erase(async move |cx, arguments| run(cx, parse(&arguments)?).await?.into_output());
+        Self::build(name, description, parameters, Rc::new(|arguments| parse::<A>(arguments).map(drop)), run)
+    }
+
+    /// A tool whose parameters are a JSON Schema that is known only at run time.
+    pub fn from_schema<R: IntoOutput>(
+        name: &str,
+        description: impl Into<String>,
+        parameters: Value,
+        run: impl AsyncFn(Cx, Map<String, Value>) -> Result<R> + 'static,
+    ) -> Self {
+        let run = erase(async move |cx, arguments| {
+            run(cx, serde_json::from_value(arguments)?).await?.into_output()
+        });
+        let mut tool = Self::build(name, description.into(), parameters, Rc::new(|_| Ok(())), run);
+        let spec = Rc::clone(&tool.spec);
+        tool.check =
+            Rc::new(move |arguments| schema::check(&spec.parameters, arguments, "arguments").map_err(bad));
+        tool
+    }
+
+    /// Declares that running it twice does no harm, perhaps because it uses [`Cx::idempotency_key`]. Only
+    /// then is a call that was cut off run again.
+    pub fn replay_safe(self) -> Self {
+        Self { replay_safe: true, ..self }
+    }
+
+    /// Makes each call wait until a person approves it.
+    pub fn needs_approval(self) -> Self {
+        Self { needs_approval: true, ..self }
+    }
+
+    /// How long a call may run. The default is 10 minutes. To wait longer, return a [task](ToolOutput::task).
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Replaces the description.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        Rc::make_mut(&mut self.spec).description = description.into();
+        self
+    }
+
+    /// The name that models see. Characters that providers refuse have become `_`.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    fn build(
+        name: &str,
+        description: String,
+        parameters: Value,
+        check: Check,
+        run: Callback<Value, ToolOutput>,
+    ) -> Self {
+        let name = text::identifier(name, LONGEST_NAME).into_owned();
+        let spec = Rc::new(ToolSpec { name, description, parameters: schema::normalize(parameters) });
+        Self {
+            spec,
+            replay_safe: false,
+            needs_approval: false,
+            timeout: Duration::from_secs(600),
+            check,
+            run,
+        }
+    }
+}
+
+fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A> {
+    serde_path_to_error::deserialize(arguments).map_err(bad)
+}
+
+fn bad(problem: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("The tool was not run, because its arguments are wrong: {problem}"))
+}
+
+/// What a tool gives the model.
+#[derive(Default)]
+pub struct ToolOutput {
+    /// Text and images.
+    pub content: Vec<Block>,
+    /// Whether the call failed.
+    pub is_error: bool,
+    pub(crate) task: Option<Spawn>,
+}
+
+impl ToolOutput {
+    /// Text and images.
+    pub fn new(content: Vec<Block>) -> Self {
+        Self { content, ..Self::default() }
+    }
+
+    /// A text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(vec![Block::text(text)])
+    }
+
+    /// A failure, in words for the model.
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+
+    /// Hands the call over to a task, which can sleep, wait and survive restarts. Its output is the result.
+    pub fn task(task: impl Task) -> Self {
+        Self { task: Some(Box::new(move |tx| Ok(tx.spawn(task)?.id()))), ..Self::default() }
+    }
+
+    pub(crate) fn from_json(json: &str) -> Self {
+        match json {
+            "null" => Self::text("Done."),
+            _ => Self::text(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())),
+        }
+    }
+}
+
+/// What a tool may return: a [`ToolOutput`], a string, or anything that serializes to JSON.
+#[diagnostic::on_unimplemented(
+    message = "a tool must return `ToolOutput` or a type that implements `Serialize`"
+)]
+pub trait IntoOutput {
+    /// The output.
+    fn into_output(self) -> Result<ToolOutput>;
+}
+
+impl IntoOutput for ToolOutput {
+    fn into_output(self) -> Result<ToolOutput> {
+        Ok(self)
+    }
+}
+
+impl<T: Serialize> IntoOutput for T {
+    fn into_output(self) -> Result<ToolOutput> {
+        Ok(ToolOutput::from_json(&serde_json::to_string(&self)?))
+    }
+}

@@ -1,0 +1,91 @@
+//! Forks. A fork stores a pointer to its ancestors' entries, and its parent stores a pin that keeps them.
+
+mod attach;
+mod deletion;
+mod history;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+pub use deletion::Release;
+pub use history::{Page, PageRequest};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::core::Core;
+use crate::state::{Root, Segment, no_conversation};
+use crate::storage::Scan;
+use crate::{ConversationId, Id, Result, Settings, json, peer};
+
+/// What one conversation asks of another.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Request {
+    /// Answered with a [`Bequest`].
+    Pin {
+        fork: Id,
+        at: Option<u64>,
+    },
+    Unpin {
+        fork: Id,
+    },
+    Entries {
+        incarnation: Id,
+        range: Range<u64>,
+        backward: bool,
+        rows: u32,
+        bytes: u32,
+    },
+    Documents {
+        incarnation: Id,
+        at: u64,
+    },
+}
+
+/// What a fork starts with.
+#[derive(Serialize, Deserialize)]
+struct Bequest {
+    ancestry: Vec<Segment>,
+    settings: Settings,
+    /// `None` if the entry is one that the parent inherited: then an earlier ancestor has them.
+    documents: Option<Documents>,
+}
+
+type Documents = BTreeMap<String, Value>;
+
+impl Core {
+    pub async fn serve_peer(&self, message: &[u8]) -> Vec<u8> {
+        let reply = self.answer(message);
+        let flushed = self.storage().flush().await;
+        peer::reply(&flushed.and(reply))
+    }
+
+    fn answer(&self, message: &[u8]) -> Result<json::Raw> {
+        match json::decode("the request", message)? {
+            Request::Pin { fork, at } => json::raw(&self.commit(|tx| tx.pin(fork, at))?),
+            Request::Unpin { fork } => json::raw(&self.commit(|tx| tx.unpin(fork))?),
+            Request::Entries { incarnation, range, backward, rows, bytes } => {
+                self.check_incarnation(incarnation)?;
+                let scan = Scan { backward, rows: rows as usize, bytes: bytes as usize };
+                json::raw(&self.own_entries(ConversationId::ROOT, range, scan)?)
+            }
+            Request::Documents { incarnation, at } => {
+                self.check_incarnation(incarnation)?;
+                json::raw(&self.commit(|tx| tx.inheritable_documents(at))?)
+            }
+        }
+    }
+
+    fn check_incarnation(&self, incarnation: Id) -> Result<()> {
+        let is_same = |root: &Root| root.incarnation == incarnation;
+        self.state()?.root.as_ref().filter(|root| is_same(root)).map(drop).ok_or_else(no_conversation)
+    }
+
+    /// Forks share their first ancestor's key, since they share its prefix.
+    pub fn cache_key(&self, of: ConversationId) -> String {
+        let first =
+            |root: &Root| root.ancestry.first().map_or(root.incarnation, |segment| segment.incarnation);
+        let incarnation = self.state().ok().and_then(|state| state.root.as_ref().map(first));
+        format!("{}-{}", incarnation.unwrap_or_default(), of.0)
+    }
+}

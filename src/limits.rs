@@ -1,0 +1,70 @@
+//! The bounds that the harness enforces. Input past one is refused with its name.
+
+use std::time::Duration;
+
+use crate::{Error, ErrorCode, Result};
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// Bytes of text in one message.
+pub const MESSAGE_TEXT: usize = 2 * MIB;
+/// Bytes of base64 in one image. This and the side are the lowest limits of any provider.
+pub const IMAGE: usize = 5 * MIB;
+/// Pixels along either side of an image.
+pub const IMAGE_SIDE: usize = 8000;
+/// Bytes in a request id, an author, a title or the like.
+pub const NAME: usize = 256;
+/// Bytes of instructions.
+pub const INSTRUCTIONS: usize = 512 * KIB;
+/// Bytes in the focus of a manual compaction.
+pub const FOCUS: usize = 4 * KIB;
+/// Inputs waiting for a run to end.
+pub const INBOX_LENGTH: usize = 256;
+/// Bytes of input waiting for a run to end.
+pub const INBOX_BYTES: usize = 16 * MIB;
+/// Bytes of a tool's text that reach the model. The middle of a longer text is cut out.
+pub const TOOL_OUTPUT: usize = 50 * KIB;
+/// Tool calls run from one response.
+pub const CALLS_PER_TURN: usize = 128;
+/// Levels of JSON in tool arguments, schemas, documents and entry data.
+pub const NESTING: usize = 64;
+/// Bytes in a document.
+pub const DOCUMENT: usize = MIB;
+/// Bytes in a signal's value.
+pub const SIGNAL: usize = 256 * KIB;
+/// Live tasks in a conversation and its sub-agents.
+pub const TASKS: usize = 10_000;
+/// Forks of forks.
+pub const FORK_DEPTH: usize = 64;
+/// Sub-agents of sub-agents.
+pub const SUBAGENT_DEPTH: usize = 4;
+/// Entries in one page of history.
+pub const PAGE_LENGTH: usize = 1000;
+/// Bytes after which a page of history ends early.
+pub const PAGE_BYTES: usize = 4 * MIB;
+/// Bytes of images sent to a model. Older images are replaced by a note.
+pub const CONTEXT_IMAGE_BYTES: usize = 12 * MIB;
+/// Images sent to a model. Providers lower their size limit above this count.
+pub const CONTEXT_IMAGES: usize = 20;
+/// Bytes of text held as a model's context. Compaction starts at half of this, whatever the window.
+pub const CONTEXT_TEXT: usize = 8 * MIB;
+/// Model requests in one run, unless `max_turns` says otherwise.
+pub const DEFAULT_MAX_TURNS: u32 = 50;
+/// One model request, however lively its stream.
+pub const REQUEST_TIME: Duration = Duration::from_secs(3600);
+
+pub(crate) fn check(what: &str, size: usize, limit: usize) -> Result<()> {
+    if size > limit {
+        return Err(Error::new(ErrorCode::TooLarge, format!("{what} is {size}, over the limit of {limit}")));
+    }
+    Ok(())
+}
+
+/// For text that becomes part of a storage key or a header.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.is_empty() || name.contains(char::is_control) {
+        return Err(Error::invalid(format!("{what} must not be empty or hold control characters")));
+    }
+    check(&format!("the length of {what}"), name.len(), NAME)
+}

@@ -1,0 +1,107 @@
+//! The object that keeps one daily budget. Conversations lease slices of it, so it does not see every turn.
+
+use serde::{Deserialize, Serialize};
+
+use crate::state::keys;
+use crate::storage::{Storage, Write};
+use crate::{Id, Result, json};
+
+/// The share of a budget that one conversation may spend before it has to report.
+const SLICE: f64 = 0.02;
+/// The share that all unreported slices together may come to.
+const MOST_LEASED: f64 = 0.1;
+const TOTALS: &str = "totals";
+const HOLDERS: &str = "h/";
+
+/// What may be spent in a day, from midnight UTC. Dollars and tokens each use up their share of it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    /// US dollars. The default is 5.
+    pub daily_usd: f64,
+    /// Tokens of models with no known price. The default is 5 million.
+    pub daily_tokens: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { daily_usd: 5.0, daily_tokens: 5_000_000 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Amount {
+    pub usd: f64,
+    pub tokens: u64,
+}
+
+impl Amount {
+    pub fn plus(self, other: Self) -> Self {
+        Self { usd: (self.usd + other.usd).min(f64::MAX), tokens: self.tokens.saturating_add(other.tokens) }
+    }
+
+    pub fn beyond(self, other: Self) -> Self {
+        Self { usd: (self.usd - other.usd).max(0.0), tokens: self.tokens.saturating_sub(other.tokens) }
+    }
+
+    pub fn share_of(self, budget: Budget) -> f64 {
+        let share = |used: f64, limit: f64| if limit > 0.0 { used / limit } else { 1.0 };
+        share(self.usd, budget.daily_usd) + share(self.tokens as f64, budget.daily_tokens as f64)
+    }
+}
+
+/// A holder states its total for the day, so a report that arrives twice counts once.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub holder: Id,
+    pub day: u64,
+    pub spent: Amount,
+    pub budget: Budget,
+    pub wants_slice: bool,
+}
+
+/// The holder's new slice, or `None` if the budget is spent. A slice of 0 allows one request.
+pub type Grant = Option<f64>;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Account {
+    day: u64,
+    spent: Amount,
+    leased: f64,
+}
+
+/// Answers a message that a conversation sent to [`Peer::Budget`](crate::Peer::Budget). Each budget name
+/// needs a storage of its own.
+pub async fn serve_budget(storage: &dyn Storage, message: &[u8]) -> Vec<u8> {
+    let grant = async {
+        let grant = take_report(storage, &json::decode("the report", message)?)?;
+        storage.flush().await.map(|()| grant)
+    };
+    crate::peer::reply(&grant.await)
+}
+
+fn take_report(storage: &dyn Storage, report: &Report) -> Result<Grant> {
+    let load = |key: &str| -> Result<Account> {
+        storage.record(key)?.map_or(Ok(Account::default()), |bytes| json::decode("the budget", bytes))
+    };
+    let key = keys::of(HOLDERS, report.holder);
+    let (mut totals, mut holder, mut writes) = (load(TOTALS)?, load(&key)?, Vec::new());
+    if report.day < totals.day {
+        // The holder's clock has not reached midnight yet.
+        return Ok(Some(0.0));
+    }
+    if report.day > totals.day {
+        (totals, holder) = (Account { day: report.day, ..Account::default() }, Account::default());
+        writes.push(Write::DeleteRange(keys::under(HOLDERS)));
+    }
+    let news = report.spent.beyond(holder.spent);
+    (totals.spent, holder.spent) = (totals.spent.plus(news), holder.spent.plus(news));
+    let leased_to_others = (totals.leased - holder.leased).max(0.0);
+    let left = 1.0 - totals.spent.share_of(report.budget) - leased_to_others;
+    let grant = (left > 0.0).then(|| SLICE.min(left / 2.0).min(MOST_LEASED - leased_to_others).max(0.0));
+    holder.leased = grant.filter(|_| report.wants_slice).unwrap_or(0.0);
+    totals.leased = leased_to_others + holder.leased;
+    writes.push(Write::Put { key: TOTALS.to_owned(), value: json::encode(&totals)? });
+    writes.push(Write::Put { key, value: json::encode(&holder)? });
+    storage.write(writes).map(|()| grant)
+}

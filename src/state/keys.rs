@@ -1,0 +1,53 @@
+//! The keys of every stored record. Numbers are fixed-width so that keys sort as they do.
+
+use std::ops::Range;
+
+use crate::{ConversationId, Id};
+
+pub const ROOT: &str = "root";
+/// The context that a fork took from its ancestors.
+pub const INHERITANCE: &str = "inheritance";
+
+pub const HEADS: &str = "c/";
+pub const DOCUMENTS: &str = "d/";
+pub const TASKS: &str = "t/";
+pub const OUTCOMES: &str = "o/";
+pub const DRAFTS: &str = "p/";
+pub const INBOX: &str = "i/";
+pub const SUBMISSIONS: &str = "s/";
+pub const DECISIONS: &str = "a/";
+pub const PINS: &str = "f/";
+
+pub fn of(family: &str, id: Id) -> String {
+    format!("{family}{id}")
+}
+
+pub fn id_in(family: &str, key: &str) -> Option<Id> {
+    key.strip_prefix(family)?.split('/').next()?.parse().ok()
+}
+
+pub fn head(of: ConversationId) -> String {
+    format!("{HEADS}{:05x}", of.0)
+}
+
+pub fn documents(of: ConversationId) -> String {
+    format!("{DOCUMENTS}{:05x}/", of.0)
+}
+
+/// The separator is a control character, which no name holds, so one name's versions are adjacent.
+pub fn document(of: ConversationId, name: &str, seq: u64) -> String {
+    format!("{}{name}\t{seq:09x}", documents(of))
+}
+
+pub fn submission(of: ConversationId, id: &str) -> String {
+    format!("{SUBMISSIONS}{:05x}/{id}", of.0)
+}
+
+pub fn draft(task: Id, row: usize) -> String {
+    format!("{DRAFTS}{task}/{row:06x}")
+}
+
+/// Every key that starts with `prefix`, which ends in a slash.
+pub fn under(prefix: &str) -> Range<String> {
+    prefix.to_owned()..format!("{}0", prefix.trim_end_matches('/'))
+}

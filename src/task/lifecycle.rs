@@ -1,0 +1,325 @@
+//! Every change of a task's stage. None of it awaits, and it all happens inside a commit.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::next::Transition;
+use super::record::{Join, Outcome, Stage, TaskRecord, Wait};
+use super::{Handle, Task};
+use crate::host::millis;
+use crate::state::keys;
+use crate::{ConversationId, Entry, Error, ErrorCode, Id, Result, Tx, json, limits};
+
+const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(30);
+
+impl Tx<'_> {
+    /// Starts a task. If a task is committing, it owns the new one: aborting it aborts the new one first.
+    pub fn spawn<T: Task>(&mut self, task: T) -> Result<Handle<T>> {
+        self.spawn_with(&task, |_| {})
+    }
+
+    /// Starts a task that nothing owns and Stop does not reach. It replaces, by aborting, any live task of
+    /// this conversation that has the same name.
+    pub fn spawn_background<T: Task>(&mut self, name: &str, task: T) -> Result<Handle<T>> {
+        limits::check_name("a task's name", name)?;
+        if let Some(replaced) = self.task_named(name) {
+            self.change_task(replaced, |task| task.name = None);
+            self.abort(replaced);
+        }
+        self.spawn_with(&task, |task| {
+            (task.name, task.owner, task.background) = (Some(name.to_owned()), None, true);
+        })
+    }
+
+    /// The live background task of this conversation that has this name.
+    pub fn task_named(&self, name: &str) -> Option<Id> {
+        self.state.tasks.named(self.conversation, name)
+    }
+
+    /// Stops a task and all that it owns. Each cleans up after its own children have ended.
+    pub fn abort(&mut self, task: impl Into<Id>) {
+        self.stop(task.into(), &Error::new(ErrorCode::Aborted, "it was stopped"));
+    }
+
+    pub(crate) fn spawn_with<T: Task>(
+        &mut self,
+        task: &T,
+        adjust: impl FnOnce(&mut TaskRecord),
+    ) -> Result<Handle<T>> {
+        self.core.registry.kind(T::NAME)?;
+        limits::check("the number of live tasks", self.state.tasks.len() + 1, limits::TASKS)?;
+        let owner = self.task.and_then(|owner| self.state.tasks.get(owner));
+        let mut record = TaskRecord {
+            kind: T::NAME.to_owned(),
+            version: T::VERSION,
+            state: json::raw(task)?,
+            stage: Stage::Ready,
+            since: self.now,
+            conversation: self.conversation,
+            owner: owner.and(self.task),
+            name: None,
+            call_id: None,
+            background: owner.is_some_and(|owner| owner.background),
+            housekeeping: false,
+            origin: self.origin.clone(),
+            watchers: Vec::new(),
+            phase: 0,
+            interruptions: 0,
+            was_cut_off: false,
+            cause: None,
+            steps: BTreeMap::new(),
+            memos: BTreeMap::new(),
+            signals: BTreeMap::new(),
+            received: None,
+            requests: BTreeMap::new(),
+            deliveries: Vec::new(),
+        };
+        adjust(&mut record);
+        let id = self.new_id();
+        self.insert_task(id, record);
+        Ok(Handle::new(id))
+    }
+
+    /// Starts a background task that a pause does not hold back, at `at` if that is later than now.
+    /// It replaces any other of its kind.
+    pub(crate) fn spawn_housekeeping<T: Task>(&mut self, task: &T, at: u64) -> Result<Handle<T>> {
+        if let Some(replaced) = self.state.tasks.named(ConversationId::ROOT, T::NAME) {
+            self.discard(replaced);
+        }
+        self.spawn_with(task, |task| {
+            (task.name, task.owner, task.conversation) =
+                (Some(T::NAME.to_owned()), None, ConversationId::ROOT);
+            (task.background, task.housekeeping) = (true, true);
+            task.stage = Stage::Waiting(Wait { until: Some(at), ..Wait::default() });
+        })
+    }
+
+    /// Removes a task with no clean-up and no outcome.
+    pub(crate) fn discard(&mut self, id: Id) {
+        self.remove_task(id);
+        self.end_draft(id);
+        self.cancelled.push(id);
+        self.started.retain(|started| *started != id);
+    }
+
+    /// Stores the committing task's state in the middle of a phase. That is not progress.
+    pub(crate) fn checkpoint<T: Task>(&mut self, state: &T) -> Result<()> {
+        let state = json::raw(state)?;
+        if let Some(id) = self.task {
+            self.change_task(id, |task| (task.state, task.version) = (state, T::VERSION));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish_phase(&mut self, id: Id, transition: Transition) -> Result<()> {
+        // The phase may have aborted its own task, in this very commit.
+        if self.cancelled.contains(&id) {
+            return Ok(());
+        }
+        self.cancelled.push(id);
+        self.end_draft(id);
+        match transition {
+            Transition::Done(output) => {
+                let cause = self.state.tasks.get(id).and_then(|task| task.cause.clone());
+                self.close(id, cause.map_or(Ok(output), Err));
+            }
+            Transition::Phase { state, version, wait } => {
+                let stage = wait.map(|wait| self.begin_wait(id, wait)).transpose()?;
+                let now = self.now;
+                self.change_task(id, |task| {
+                    (task.state, task.version, task.since) = (state, version, now);
+                    task.stage = stage.map_or(Stage::Ready, Stage::Waiting);
+                    task.phase += 1;
+                    (task.interruptions, task.was_cut_off, task.received) = (0, false, None);
+                    task.steps.clear();
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn begin_wait(&mut self, id: Id, mut wait: Wait) -> Result<Wait> {
+        if let Some(approval) = &mut wait.approval {
+            json::check_nesting("the arguments", approval.arguments.values())?;
+            (approval.id, approval.expires_at) = (self.new_id(), wait.until);
+            approval.call_id = self.state.tasks.call_id(id);
+        }
+        let Some((join, awaited)) = &wait.tasks else { return Ok(wait) };
+        let mut one_failed = false;
+        for &other in awaited {
+            match self.state.tasks.get(other) {
+                Some(task) if task.owner == Some(id) || task.watchers.contains(&id) => {}
+                Some(_) => self.change_task(other, |task| task.watchers.push(id)),
+                None if *join == Join::FailFast => {
+                    one_failed |= self.outcome(other)?.is_some_and(|o| o.is_err())
+                }
+                None => {}
+            }
+        }
+        if one_failed {
+            awaited.iter().for_each(|other| self.abort(*other));
+        }
+        Ok(wait)
+    }
+
+    /// `None` while the task lives. One that left no record ended well, with no value.
+    pub(crate) fn outcome(&self, id: Id) -> Result<Option<Outcome>> {
+        if self.state.tasks.get(id).is_some() || self.state.unreadable.contains_key(&id) {
+            return Ok(None);
+        }
+        let stored = self.get(&keys::of(keys::OUTCOMES, id))?;
+        Ok(Some(stored.unwrap_or(Ok(json::raw(&())?))))
+    }
+
+    /// Handles the error that a phase or a clean-up returned.
+    pub(crate) fn fail(&mut self, id: Id, mut error: Error) {
+        self.core.config.mask(&mut error.message);
+        let Some(task) = self.state.tasks.get(id) else { return };
+        let limit = self.core.registry.kind(&task.kind).map_or(0, |kind| kind.restart_limit);
+        if error.is_transient() && task.interruptions + 1 < limit {
+            return self.interrupt(id, true);
+        }
+        match task.cause.clone() {
+            Some(cause) => {
+                self.cancelled.push(id);
+                self.close(id, Err(Error::failed(format!("{cause}; then its clean-up failed: {error}"))));
+            }
+            None => self.stop(id, &error),
+        }
+    }
+
+    /// Counts a phase that was cut off. The first restart is immediate. Later ones are spread out, so that
+    /// when one task keeps crashing a process, the others get time to finish.
+    pub(crate) fn interrupt(&mut self, id: Id, always_delay: bool) {
+        let Some(earlier) = self.state.tasks.get(id).map(|task| task.interruptions) else { return };
+        let delay = (always_delay || earlier > 0).then(|| self.core.backoff(earlier, LONGEST_RESTART_DELAY));
+        let until = delay.map(|delay| self.now + millis(delay));
+        self.cancelled.push(id);
+        self.change_task(id, |task| {
+            (task.interruptions, task.was_cut_off) = (earlier + 1, true);
+            task.stage = if until.is_some() {
+                Stage::Waiting(Wait { until, is_brief: true, ..Wait::default() })
+            } else {
+                Stage::Ready
+            };
+        });
+    }
+
+    fn stop(&mut self, id: Id, cause: &Error) {
+        let aborted = Error::new(ErrorCode::Aborted, "the task that owns it ended");
+        // A loop, since a chain of owners can be longer than the stack is deep.
+        let mut pending = vec![(id, cause)];
+        while let Some((id, cause)) = pending.pop() {
+            let Some(task) = self.state.tasks.get(id) else { continue };
+            if task.cause.is_some() || matches!(task.stage, Stage::Closing(_)) {
+                continue;
+            }
+            // A blocked task cannot clean up, and Stop must still get rid of it.
+            let is_blocked = self.core.registry.check(task).is_err();
+            pending.extend(self.state.tasks.children(id).map(|child| (child, &aborted)));
+            self.cancelled.push(id);
+            self.started.retain(|started| *started != id);
+            self.change_task(id, |task| {
+                (task.cause, task.interruptions) = (Some(cause.clone()), 0);
+                task.stage = if is_blocked { Stage::Closing(Err(cause.clone())) } else { Stage::Stopping };
+            });
+        }
+    }
+
+    fn close(&mut self, id: Id, outcome: Outcome) {
+        // What a clean-up spawns is part of the clean-up, and runs to its end.
+        if outcome.is_ok() {
+            for child in self.state.tasks.children(id).collect::<Vec<_>>() {
+                self.abort(child);
+            }
+        }
+        self.change_task(id, |task| task.stage = Stage::Closing(outcome));
+    }
+
+    fn end(&mut self, id: Id, outcome: &Outcome) -> Result<()> {
+        let Some(task) = self.remove_task(id) else { return Ok(()) };
+        self.end_draft(id);
+        if !outcome.as_ref().is_ok_and(|output| output.get() == "null") {
+            self.put(keys::of(keys::OUTCOMES, id), outcome)?;
+        }
+        if let (None, Err(error)) = (task.owner, outcome)
+            && error.code != ErrorCode::Aborted
+        {
+            let entry = Entry::failure(error.clone(), Some(task.kind));
+            self.within(task.conversation, |tx| tx.append(entry))?;
+        }
+        for waiter in task.owner.into_iter().chain(task.watchers) {
+            self.unsettled.insert(waiter);
+            let failed_fast = self.state.tasks.get(waiter).and_then(|waiter| waiter.wait()?.tasks.as_ref());
+            if let (Some((Join::FailFast, awaited)), Err(_)) = (failed_fast, outcome)
+                && awaited.contains(&id)
+                && !awaited.iter().all(|other| self.is_ending(*other))
+            {
+                awaited.clone().into_iter().for_each(|other| self.abort(other));
+            }
+        }
+        Ok(())
+    }
+
+    fn is_ending(&self, id: Id) -> bool {
+        self.state.tasks.get(id).is_none_or(|task| task.cause.is_some())
+    }
+
+    /// Moves every task that this commit touched as far as it can go.
+    pub(crate) fn settle_tasks(&mut self) -> Result<()> {
+        while let Some(id) = self.unsettled.pop_first() {
+            let Some(task) = self.state.tasks.get(id) else { continue };
+            let is_childless = self.state.tasks.children(id).next().is_none();
+            match &task.stage {
+                Stage::Running => {}
+                _ if !task.requests.is_empty() => self.charge_cut_requests(id)?,
+                Stage::Closing(outcome) if is_childless => self.end(id, &outcome.clone())?,
+                Stage::Stopping if is_childless => self.change_task(id, |task| task.stage = Stage::Ready),
+                Stage::Waiting(wait) if self.is_over(task, wait) => self.change_task(id, |task| {
+                    if let Stage::Waiting(Wait { signal: Some(name), .. }) = &task.stage {
+                        task.received = task.signals.remove_entry(name);
+                    }
+                    task.stage = Stage::Ready;
+                }),
+                Stage::Ready if !(self.state.is_paused() && task.obeys_pause()) => self.start(id),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn charge_cut_requests(&mut self, id: Id) -> Result<()> {
+        let Some(task) = self.state.tasks.get(id) else { return Ok(()) };
+        let (conversation, requests) = (task.conversation, task.requests.clone());
+        let outer = std::mem::replace(&mut self.origin, task.origin.clone());
+        self.change_task(id, |task| task.requests.clear());
+        self.within(conversation, |tx| {
+            requests.values().try_for_each(|(model, usage)| tx.charge(model, *usage))
+        })?;
+        self.origin = outer;
+        Ok(())
+    }
+
+    fn is_over(&self, task: &TaskRecord, wait: &Wait) -> bool {
+        let has_ended =
+            |id: &Id| self.state.tasks.get(*id).is_none() && !self.state.unreadable.contains_key(id);
+        wait.until.is_some_and(|until| until <= self.now)
+            || wait.signal.as_ref().is_some_and(|name| task.signals.contains_key(name))
+            || wait.tasks.as_ref().is_some_and(|(join, tasks)| match join {
+                Join::Any => tasks.is_empty() || tasks.iter().any(has_ended),
+                // From the end, because the newest is the likeliest to be alive.
+                Join::All | Join::FailFast => tasks.iter().rev().all(has_ended),
+            })
+    }
+
+    fn start(&mut self, id: Id) {
+        let Some(task) = self.state.tasks.get(id) else { return };
+        let Ok(kind) = self.core.registry.check(task) else { return };
+        if task.interruptions >= kind.restart_limit.max(1) {
+            let message = format!("it was cut off {} times in a row without progress", task.interruptions);
+            return self.fail(id, Error::new(ErrorCode::RestartLimit, message));
+        }
+        self.change_task(id, |task| task.stage = Stage::Running);
+        self.started.push(id);
+    }
+}
