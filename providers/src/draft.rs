@@ -127,11 +127,7 @@ impl Draft {
     pub fn report(&mut self, usage: Usage, stated: &Value) {
         if usage != self.usage && usage.tokens() > 0 {
             self.usage = usage;
-            // Some hosts count in every chunk, which would keep the text between from being merged.
-            match self.events.iter_mut().rev().take(3).find(|event| matches!(event, ModelEvent::Usage(_))) {
-                Some(earlier) => *earlier = ModelEvent::Usage(usage),
-                None => self.events.push(ModelEvent::Usage(usage)),
-            }
+            self.events.push(ModelEvent::Usage(usage));
         }
         self.events.extend(stated_cost(stated).map(ModelEvent::Cost));
     }

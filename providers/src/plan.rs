@@ -43,6 +43,8 @@ impl<'a> Plan<'a> {
                 Message::PromptChange { from, to } => can_send(from, to),
                 _ => true,
             });
+        let must_not_think = model.tools_exclude_thinking && !request.prompt.tools.is_empty();
+        let thinking = if must_not_think { Some(Thinking::Off) } else { request.thinking };
         let most = model.info.max_output_tokens;
         let output_limit = match request.max_output_tokens {
             Some(wanted) => Some(wanted.min(most.unwrap_or(wanted))),
@@ -54,7 +56,7 @@ impl<'a> Plan<'a> {
             api,
             head: if changes_in_place { request.first_prompt } else { request.prompt },
             changes_in_place,
-            thinking: request.thinking.and_then(|wanted| model.nearest_level(wanted)),
+            thinking: thinking.and_then(|wanted| model.nearest_level(wanted)),
             output_limit,
             model,
         }

@@ -83,6 +83,8 @@ pub(crate) struct Model {
     pub alternate_roles: bool,
     /// It wants call ids of nine letters and digits.
     pub short_call_ids: bool,
+    /// It refuses tools unless thinking is off.
+    pub tools_exclude_thinking: bool,
     /// Its output limit is sent even when the request sets none.
     pub always_limited: bool,
 }
@@ -104,6 +106,8 @@ impl Model {
             (api == Api::Anthropic && id.contains("claude")).then_some(Duration::from_secs(300));
         model.system_messages |= host == Host::Openai;
         model.reasoning_content |= host == Host::Deepseek;
+        model.tools_exclude_thinking =
+            (host, api) == (Host::Openai, Api::OpenaiChat) && version_of(base_id(id)) >= (5, 4);
         // Anthropic requires a limit, and Workers AI's default is 256 tokens.
         model.always_limited = api == Api::Anthropic || (host == Host::Cloudflare && id.starts_with('@'));
         let lower_case = id.to_ascii_lowercase();
@@ -115,9 +119,7 @@ impl Model {
 
     /// Cautious figures for a model that the data file lacks, which is most often a newer one.
     fn guess(vendor: Host, id: &str) -> Self {
-        let mut numbers =
-            id.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u8>().ok());
-        let version = (numbers.next().unwrap_or(u8::MAX), numbers.next().unwrap_or(0));
+        let version = version_of(base_id(id));
         let claude = vendor == Host::Anthropic && id.starts_with("claude-");
         let (limits, levels) = match vendor {
             _ if claude && version < (3, 7) => (Some((200_000, 4096)), ""),
@@ -152,6 +154,12 @@ impl Model {
         let nearest = levels().find(|(level, ..)| *level >= wanted).or_else(|| levels().next_back());
         nearest.map(|(level, _, name)| (level, name))
     }
+}
+
+/// The first two small numbers in an id. One that has none counts as the newest.
+fn version_of(id: &str) -> (u8, u8) {
+    let mut numbers = id.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    (numbers.next().unwrap_or(u8::MAX), numbers.next().unwrap_or(0))
 }
 
 /// An id without its routing variant (`:nitro`) or its snapshot date (`-20261001`, `-2026-10-01`).

@@ -96,11 +96,9 @@ fn write_output(json: &mut Json, blocks: &[Cow<'_, Block>]) {
     let end = blocks.iter().rposition(|block| !is_reasoning(block)).map_or(0, |last| last + 1);
     let blocks = blocks.get(..end).unwrap_or_default();
     // An item's id is refused without its reasoning, so ids and reasoning go back together or not at all.
+    let is_sealed = |block| replayed(block, "id").and(replayed(block, "encrypted_content")).is_some();
     let replays = blocks.iter().any(is_reasoning)
-        && blocks.iter().all(|block| {
-            replayed(block, "id").is_some()
-                && (!is_reasoning(block) || replayed(block, "encrypted_content").is_some())
-        });
+        && blocks.iter().all(|block| !is_reasoning(block) || is_sealed(block));
     for block in blocks {
         let id = replayed(block, "id").filter(|_| replays);
         match &**block {
