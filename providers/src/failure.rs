@@ -193,9 +193,8 @@ impl Report {
     }
 
     fn is_final(&self) -> bool {
-        // Gemini words its per-minute limit as OpenAI words an empty account.
-        self.says(DENIED)
-            || (self.says(&["exceeded your current quota"]) && !self.says(&["resource_exhausted"]))
+        // Gemini words its per-minute limit as OpenAI words an empty account, but says when to retry.
+        self.says(DENIED) || (self.says(&["exceeded your current quota"]) && self.retry_delay.is_none())
     }
 
     fn implied_status(&self) -> Option<u16> {
@@ -207,7 +206,9 @@ impl Report {
     }
 
     fn fault(&self, status: Option<u16>, has_delay: bool) -> Fault {
-        if let Some(fault) = self.number.and_then(workers_ai_fault) {
+        // Workers AI's codes for bad input say less than a status does.
+        let coded = self.number.and_then(workers_ai_fault);
+        if let Some(fault) = coded.filter(|fault| *fault != Fault::Rejected || status.is_none()) {
             return fault;
         }
         match status {
@@ -245,6 +246,6 @@ fn retry_after(response: &Response) -> Option<Duration> {
 }
 
 fn delay(amount: &str, per_second: f64) -> Option<Duration> {
-    let amount: f64 = amount.trim().parse().ok().filter(|amount: &f64| amount.is_finite())?;
+    let amount: f64 = serde_json::from_slice(amount.as_bytes()).ok()?;
     Duration::try_from_secs_f64((amount / per_second).min(MAX_DELAY.as_secs_f64())).ok()
 }

@@ -12,6 +12,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 /// JSON text under construction. Commas are placed automatically.
+///
+/// The basic writes are never inlined, since the encoders call them in hundreds of places.
 pub struct Json(Vec<u8>);
 
 impl Json {
@@ -42,6 +44,7 @@ impl Json {
     }
 
     /// Starts a value or a member with text that is JSON already.
+    #[inline(never)]
     pub fn raw(&mut self, json: &str) -> &mut Self {
         if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':')) {
             self.0.push(b',');
@@ -50,11 +53,13 @@ impl Json {
     }
 
     /// Adds closing brackets.
+    #[inline(never)]
     pub fn close(&mut self, brackets: &str) -> &mut Self {
         self.0.extend_from_slice(brackets.as_bytes());
         self
     }
 
+    #[inline(never)]
     pub fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
         self.raw("");
         // Writing to memory cannot fail, and neither can serialising strings, numbers and JSON values.

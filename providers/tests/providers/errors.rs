@@ -41,6 +41,8 @@ fn responses_are_classified() {
         (Denied, 429, json!({ "internalCode": 3036, "description": "Limited" })),
         (Denied, 400, said("Your credit balance is too low to access the Anthropic API.")),
         (Denied, 400, json!([said("API key not valid.")])),
+        (Denied, 429, json!([said("You exceeded your current quota.")])),
+        (Transient, 503, json!({ "errors": [{ "code": 5006, "message": "Overloaded" }] })),
         (Denied, 401, json!("")),
         (Denied, 402, said("Add credit")),
         (Denied, 404, json!({ "error": "model 'm' not found" })),
