@@ -63,6 +63,11 @@ pub(crate) struct Committed {
 }
 
 impl<'a> Tx<'a> {
+    /// The conversation that this acts on.
+    pub fn conversation(&self) -> ConversationId {
+        self.conversation
+    }
+
     /// The time of this commit, in milliseconds since 1970.
     pub fn now(&self) -> u64 {
         self.now

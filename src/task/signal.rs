@@ -21,6 +21,12 @@ pub struct Signal<V> {
     value: PhantomData<fn() -> V>,
 }
 
+impl<V> Clone for Signal<V> {
+    fn clone(&self) -> Self {
+        Self { name: self.name.clone(), value: PhantomData }
+    }
+}
+
 impl<V> Signal<V> {
     /// A signal with this name.
     pub const fn new(name: &'static str) -> Self {

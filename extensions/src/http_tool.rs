@@ -1,0 +1,89 @@
+//! A tool that POSTs its arguments to a URL.
+
+use everturn::Image;
+use everturn::http::Request;
+use everturn::prelude::*;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::{Map, Value};
+
+/// Enough for the largest image that a model takes. The rest of a longer body is not read.
+const MOST_BODY: usize = 4 * 1024 * 1024;
+const NOT_IN_HEADERS: &AsciiSet = &CONTROLS.add(b'%').add(b' ');
+
+/// An endpoint, as a tool. The response's body is the result.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HttpTool {
+    /// Where the arguments are POSTed, as JSON.
+    pub url: String,
+    /// What the model is told of it.
+    #[serde(default)]
+    pub description: String,
+    /// A JSON Schema. The default is no parameters.
+    #[serde(default)]
+    pub parameters: Value,
+    /// Sent with each call.
+    #[serde(default)]
+    pub headers: std::collections::BTreeMap<String, String>,
+    /// The endpoint honours `Idempotency-Key`, or only reads, so a call that was cut off is sent again.
+    #[serde(default)]
+    pub replay_safe: bool,
+    /// A person must approve each call.
+    #[serde(default)]
+    pub approval: bool,
+    /// How long a call may take. The default is that of any [`Tool`].
+    pub timeout_seconds: Option<u32>,
+}
+
+impl HttpTool {
+    /// The tool.
+    pub fn named(mut self, name: &str) -> Tool {
+        let (replay_safe, approval, timeout) = (self.replay_safe, self.approval, self.timeout_seconds);
+        let (description, parameters) = (std::mem::take(&mut self.description), self.parameters.take());
+        let mut tool = Tool::from_schema(name, description, parameters, async move |cx, arguments| {
+            self.call(&cx, &arguments).await
+        });
+        if replay_safe {
+            tool = tool.replay_safe();
+        }
+        if approval {
+            tool = tool.needs_approval();
+        }
+        timeout.into_iter().fold(tool, |tool, seconds| tool.timeout(Duration::from_secs(seconds.into())))
+    }
+
+    async fn call(&self, cx: &Cx, arguments: &Map<String, Value>) -> Result<ToolOutput> {
+        let mut request = Request::post_json(&self.url, serde_json::to_vec(arguments)?);
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        let (settings, key) = (cx.settings()?, cx.idempotency_key());
+        let facts = [
+            ("idempotency-key", Some(key.as_str())),
+            ("everturn-conversation", Some(cx.conversation_id())),
+            ("everturn-user", cx.user()),
+            ("everturn-project", settings.project.as_deref()),
+            ("everturn-environment", settings.environment.as_deref()),
+        ];
+        for (name, value) in facts.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            request = request.header(name, utf8_percent_encode(value, NOT_IN_HEADERS).to_string());
+        }
+
+        let broke =
+            |error: Error| Error::failed(format!("The request failed, and its outcome is unknown: {error}"));
+        let mut response = cx.http().send(request).await.map_err(broke)?;
+        let body = response.read(MOST_BODY).await.map_err(broke)?;
+        let is_image = response
+            .header("content-type")
+            .is_some_and(|kind| kind.starts_with("image/") && !kind.contains("svg"));
+        let text = || {
+            let unread = if body.len() > MOST_BODY { "\n[The rest was not read.]" } else { "" };
+            format!("{}{unread}", String::from_utf8_lossy(&body))
+        };
+        Ok(match (response.is_success(), is_image) {
+            (true, true) => ToolOutput::new(vec![Block::Image(Image::new(&body))]),
+            (true, false) => ToolOutput::text(text()),
+            (false, _) => ToolOutput::error(format!("HTTP {}: {}", response.status, text())),
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Ready-made extensions. They use only the core's public API, so each is also an example of it.
+
+pub mod fallback;
+pub mod history;
+pub mod http_tool;
+pub mod schedule;
+pub mod subagent;
+pub mod time;
+pub mod todos;
