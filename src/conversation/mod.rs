@@ -53,6 +53,11 @@ impl Conversation {
         Self(Rc::new(Core::new(id.into(), Box::new(storage), host, config, BUILT_IN_TASKS)))
     }
 
+    /// Checks that the default settings name a model and extensions that exist.
+    pub fn check_config(&self) -> Result<()> {
+        self.0.check_settings(&Settings::default(), &self.0.config.defaults)
+    }
+
     /// Recovers what was cut off and runs what is due, until no task is running. Sleeping and waiting tasks
     /// do not keep it going. A second caller waits for the first. Dropping it cuts the work off.
     pub async fn drive(&self) {

@@ -47,7 +47,7 @@ export class Workerd {
     this.#options = {
       build: builtWorker("everturn-app"),
       vars: {},
-      objects: { CONVERSATIONS: "Conversation", BUDGETS: "Budget" },
+      objects: { CONVERSATIONS: "Conversation", SHARED: "Shared" },
       metered: false,
       compatibilityDate: workerd.compatibilityDate,
       compatibilityFlags: [],

@@ -33,8 +33,11 @@ pub fn generate(wasm: &Path, out_dir: &Path) -> Result<()> {
 
 /// workerd takes every export of the entry module for an entry point, so the glue's helpers stay out of it.
 fn entry(glue: &str) -> Result<String> {
-    let handlers: Vec<_> =
-        HANDLERS.into_iter().filter(|name| glue.contains(&format!("\nexport function {name}("))).collect();
+    // A handler is exported under an alias when the crate also imports a global of its name.
+    let is_exported = |name: &&str| {
+        glue.contains(&format!("\nexport function {name}(")) || glue.contains(&format!(" as {name} }}"))
+    };
+    let handlers: Vec<_> = HANDLERS.into_iter().filter(is_exported).collect();
     let classes: Vec<_> = glue.split("\nexport class ").skip(1).filter_map(durable_object).collect();
     ensure!(
         !handlers.is_empty() || !classes.is_empty(),

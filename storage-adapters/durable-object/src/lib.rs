@@ -22,17 +22,22 @@ pub type DurableStorage = SqliteStorage<DurableDriver>;
 ///
 /// `erase` is the object's `deleteAll`, so it also removes the alarm and any table of your own.
 pub fn open(storage: worker::Storage) -> DurableStorage {
+    open_watched(storage, || {})
+}
+
+/// Like [`open`], and calls `on_erase` after each `erase`, for a host that keeps track of the alarm.
+pub fn open_watched(storage: worker::Storage, on_erase: impl Fn() + 'static) -> DurableStorage {
     SqliteStorage::new(DurableDriver {
         sql: Sql::of(&storage),
         storage,
         changes: Cell::new(0),
         flushed: Rc::default(),
         erasing: RefCell::default(),
+        on_erase: Box::new(on_erase),
     })
 }
 
 /// The [`Driver`] behind [`open`].
-#[derive(Debug)]
 pub struct DurableDriver {
     storage: worker::Storage,
     sql: Sql,
@@ -41,6 +46,7 @@ pub struct DurableDriver {
     flushed: Rc<Cell<u64>>,
     /// `deleteAll` takes effect at once, and reports a failure to make that durable here.
     erasing: RefCell<Option<Promise>>,
+    on_erase: Box<dyn Fn()>,
 }
 
 impl Driver for DurableDriver {
@@ -70,6 +76,7 @@ impl Driver for DurableDriver {
     fn erase(&self) -> Result<()> {
         self.changes.update(|changes| changes + 1);
         self.erasing.replace(Some(self.storage.as_raw().delete_all().map_err(fault)?));
+        (self.on_erase)();
         Ok(())
     }
 

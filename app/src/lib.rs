@@ -1,0 +1,11 @@
+//! The ready-made Worker. Everything about it comes from the `EVERTURN` variable.
+
+use worker::{Context, Env, Request, Response, event};
+
+// To add tools and tasks of your own: `|config, _env| Ok(config.extension(shop()))`.
+everturn_cloudflare::export_objects!(|config, _env| Ok(config));
+
+#[event(fetch)]
+async fn fetch(request: Request, env: Env, _context: Context) -> worker::Result<Response> {
+    everturn_cloudflare::serve(request, &env).await
+}

@@ -1,0 +1,107 @@
+//! Turns the `EVERTURN` variable and the Worker's secrets into the core's configuration.
+
+mod file;
+mod providers;
+mod variables;
+
+use std::time::Duration;
+
+use everturn::{Config, ContextCache, Error, Extension, Result, Settings};
+use everturn_extensions::{fallback, history, schedule, subagent, time, todos};
+pub use variables::variable;
+use worker::Env;
+
+use self::file::File;
+use self::variables::Variables;
+use crate::{Setup, json};
+
+pub const OWNER_TOKEN: &str = "EVERTURN_TOKEN";
+/// Those that can start more work, and so spend more, are on only when asked for.
+const DEFAULT_EXTENSIONS: [&str; 3] = ["time", "todos", "history"];
+
+thread_local! {
+    /// Shared by all objects of the isolate, since its memory is.
+    static CACHE: ContextCache = ContextCache::default();
+    /// Built once, since deriving their schemas on every wake would cost more than the rest of waking.
+    static BUILT_IN: [Extension; 4] = [time::extension(), todos::extension(), history::extension(), schedule::extension()];
+}
+
+pub fn load(env: &Env, setup: Setup) -> Result<Config> {
+    let mut variables = Variables::new(env);
+    let config =
+        variables.configuration().and_then(json::convert).and_then(|file| build(file, env, &mut variables));
+    let mut config = config.map_err(|error| Error::invalid(variables.mask(error.message)))?;
+    variables.secret(OWNER_TOKEN);
+    config.secrets = variables.into_secrets();
+
+    let configured = config.extensions.len();
+    let mut config = setup(config, env)?;
+    let authors = config.extensions.iter().skip(configured).map(|extension| extension.name().to_owned());
+    config.defaults.extensions.iter_mut().for_each(|names| names.extend(authors.clone()));
+    Ok(config)
+}
+
+fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config> {
+    let mut config = Config::default();
+    config.cache = CACHE.with(Clone::clone);
+    let (providers, first_choice) = providers::build(&file, env, variables)?;
+    config.providers = providers;
+    config.defaults = Settings {
+        model: Some(file.model.unwrap_or(first_choice)),
+        instructions: file.instructions,
+        thinking: file.thinking,
+        extensions: Some(file.extensions.unwrap_or_else(|| DEFAULT_EXTENSIONS.map(String::from).into())),
+        max_turns: file.max_turns,
+        max_cost_usd: file.max_cost_usd,
+        budgets: file.default_budgets,
+        ..Settings::default()
+    };
+    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+    config.idle_timeout = file.idle_timeout_seconds.map_or(config.idle_timeout, |limit| seconds(limit.get()));
+    config.approval_timeout =
+        file.approval_timeout_seconds.map_or(config.approval_timeout, |limit| seconds(limit.get()));
+    config.max_retries = file.max_retries.unwrap_or(config.max_retries);
+    config.cache_warmings = file.cache_warmings.unwrap_or(config.cache_warmings);
+    config.budgets = file.budgets;
+
+    config.extensions = BUILT_IN.with(|built_in| built_in.to_vec());
+    config.extensions.push(subagent::extension(
+        file.agents.into_iter().map(|(name, agent)| (name, agent.into())).collect(),
+    ));
+    for (name, models) in file.fallbacks {
+        let is_known = |model: &String| {
+            model.split_once(':').is_some_and(|(provider, _)| config.providers.contains_key(provider))
+        };
+        if models.is_empty() || !models.iter().all(is_known) {
+            return Err(Error::invalid(format!(
+                "fallbacks.{name}: list one or more models of configured providers"
+            )));
+        }
+        config.extensions.push(fallback::extension(&name, models));
+    }
+    let mut tools = Extension::new("tools").always_on();
+    for (name, endpoint) in file.tools {
+        check_url(&format!("tools.{name}.url"), &endpoint.url)?;
+        if !(endpoint.parameters.is_null() || endpoint.parameters.is_object()) {
+            return Err(Error::invalid(format!(
+                "tools.{name}.parameters: expected a JSON Schema as a table"
+            )));
+        }
+        let tool = endpoint.named(&name);
+        if tool.name() != name {
+            return Err(Error::invalid(format!(
+                "tools.{name}: a tool's name is 1 to 64 letters, digits, `_` and `-`"
+            )));
+        }
+        tools = tools.tool(tool);
+    }
+    config.extensions.push(tools);
+    Ok(config)
+}
+
+fn check_url(key: &str, url: &str) -> Result<()> {
+    if url.starts_with("https://") || url.starts_with("http://") {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{key}: expected a URL that starts with https:// or http://")))
+}

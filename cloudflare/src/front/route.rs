@@ -1,0 +1,139 @@
+//! The HTTP API's routes, as operations.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use everturn::{ConversationId, limits};
+use percent_encoding::percent_decode_str;
+use worker::Request;
+
+use crate::operation::{Operation, Watcher};
+use crate::reply::{Refusal, Reply};
+
+pub const SUBPROTOCOL: &str = "everturn";
+const METHODS: [&str; 4] = ["GET", "PUT", "POST", "DELETE"];
+
+pub struct Route {
+    pub conversation: String,
+    pub operation: Operation,
+    pub wait: bool,
+}
+
+struct Parts<'a> {
+    request: &'a Request,
+    query: &'a str,
+}
+
+impl Route {
+    pub fn of(request: &Request) -> Reply<Self> {
+        let (url, method) = (request.inner().url(), request.inner().method());
+        let (address, query) = url.split_once('?').unwrap_or((&url, ""));
+        let segments = address
+            .trim_end_matches('/')
+            .split('/')
+            .skip(3)
+            .map(|segment| percent_decode_str(segment).decode_utf8());
+        let segments: Vec<Cow<'_, str>> =
+            segments.collect::<Result<_, _>>().map_err(|_| Refusal::invalid("the path is not UTF-8"))?;
+        let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
+        let not_found = || Refusal::new(404, "not_found", "there is no such route");
+        let ["v1", "conversations", id, rest @ ..] = segments.as_slice() else { return Err(not_found()) };
+
+        let parts = Parts { request, query };
+        let Some(operation) = parts.operation(&method, id, rest)? else {
+            let allowed: Vec<_> = METHODS
+                .into_iter()
+                .filter(|other| !matches!(parts.operation(other, id, rest), Ok(None)))
+                .collect();
+            let wrong_method =
+                Refusal::new(405, "method_not_allowed", format!("this route takes {}", allowed.join(", ")));
+            return Err(if allowed.is_empty() { not_found() } else { wrong_method });
+        };
+        Ok(Self {
+            conversation: check_id((*id).to_owned())?,
+            operation,
+            wait: parts.parameter("wait")?.unwrap_or(false),
+        })
+    }
+}
+
+impl Parts<'_> {
+    fn operation(&self, method: &str, id: &str, path: &[&str]) -> Reply<Option<Operation>> {
+        let child = |number: &str| {
+            number.parse().map(ConversationId).map_err(|_| Refusal::invalid("a sub-agent's id is a number"))
+        };
+        Ok(Some(match (method, path) {
+            ("GET", []) => Operation::View(ConversationId::ROOT),
+            ("PUT", []) => Operation::Configure,
+            ("DELETE", []) => Operation::Delete,
+            ("POST", ["messages"]) => Operation::Submit,
+            ("GET", ["submissions", id]) => Operation::Submission((*id).to_owned()),
+            ("GET", ["entries"]) => self.entries(ConversationId::ROOT)?,
+            ("GET", ["events"]) => self.watch()?,
+            ("POST", ["abort"]) => Operation::Abort,
+            ("POST", ["pause"]) => Operation::SetPaused(true),
+            ("POST", ["resume"]) => Operation::SetPaused(false),
+            ("POST", ["reset"]) => Operation::Reset,
+            ("POST", ["rewind"]) => Operation::Rewind,
+            ("POST", ["compact"]) => Operation::Compact,
+            ("POST", ["fork"]) => Operation::ForkFrom(id.to_owned()),
+            ("POST", ["approvals", id]) => Operation::Decide(id.parse()?),
+            ("GET", ["tasks"]) => Operation::Tasks,
+            ("POST", ["tasks", id, "abort"]) => Operation::AbortTask(id.parse()?),
+            ("POST", ["tasks", id, "signals", name]) => Operation::Signal {
+                task: id.parse()?,
+                name: (*name).to_owned(),
+                idempotency_key: self.header("idempotency-key"),
+            },
+            ("GET", ["children", number]) => Operation::View(child(number)?),
+            ("GET", ["children", number, "entries"]) => self.entries(child(number)?)?,
+            ("PUT", ["schedules", name]) => Operation::SetSchedule((*name).to_owned()),
+            ("DELETE", ["schedules", name]) => Operation::CancelSchedule((*name).to_owned()),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn entries(&self, of: ConversationId) -> Reply<Operation> {
+        let (after, before, limit) =
+            (self.parameter("after")?, self.parameter("before")?, self.parameter("limit")?);
+        Ok(Operation::Entries { of, after, before, limit })
+    }
+
+    fn watch(&self) -> Reply<Operation> {
+        let is_socket =
+            self.header("upgrade").is_some_and(|upgrade| upgrade.eq_ignore_ascii_case("websocket"));
+        let offered = self.header("sec-websocket-protocol").unwrap_or_default();
+        // An EventSource reconnects to its first URL, so its header is the newer of the two.
+        let resumed = self.header("last-event-id").and_then(|seq| seq.parse().ok());
+        Ok(Operation::Watch {
+            watcher: if is_socket { Watcher::Client } else { Watcher::EventStream },
+            after: resumed.or(self.parameter("after")?),
+            subprotocol: is_socket && offered.split(',').any(|protocol| protocol.trim() == SUBPROTOCOL),
+        })
+    }
+
+    fn header(&self, name: &str) -> Option<String> {
+        self.request.headers().get(name).ok().flatten()
+    }
+
+    /// An empty value is no value.
+    fn parameter<T: FromStr<Err: std::fmt::Display>>(&self, name: &str) -> Reply<Option<T>> {
+        let value = form_urlencoded::parse(self.query.as_bytes())
+            .find(|(key, value)| key == name && !value.is_empty());
+        let parsed = value.map(|(_, value)| {
+            value.parse().map_err(|error| Refusal::invalid(format!("{name}={value}: {error}")))
+        });
+        parsed.transpose()
+    }
+}
+
+pub fn check_id(id: String) -> Reply<String> {
+    // A URL cannot hold "." or ".." as a segment.
+    if matches!(&*id, "" | "." | "..") || id.len() > limits::NAME || id.contains(char::is_control) {
+        return Err(Refusal::invalid(format!(
+            "a conversation's id must be one line of 1 to {} bytes",
+            limits::NAME
+        )));
+    }
+    Ok(id)
+}

@@ -1,0 +1,65 @@
+//! Responses that stay open: `?wait=true` and server-sent events.
+
+use std::time::Duration;
+
+use everturn::Submission;
+use futures::future::{Either, select};
+use futures::{StreamExt, stream};
+use worker::{Env, Response, ResponseBuilder};
+
+use super::frames::Frames;
+use crate::json;
+use crate::operation::{CONVERSATIONS, Operation, Watcher};
+use crate::platform::sleep;
+use crate::reply::{self, Refusal, Reply};
+
+const MOST_FAILED_CONNECTS: u32 = 8;
+/// Keeps proxies from closing a quiet stream, and finds out when its client has gone.
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
+
+pub async fn submitted(env: &Env, conversation: &str, mut accepted: Response) -> Reply {
+    let submission: Submission = json::parse(&accepted.bytes().await?)?;
+    if submission.is_settled() {
+        return reply::json(200, &submission);
+    }
+    // The input is stored, so an error here would wrongly tell the client that it is not.
+    settled(env, conversation, &submission.id).await.or_else(|_| reply::json(202, &submission))
+}
+
+/// Outlasts restarts of the object, which close the socket.
+pub async fn settled(env: &Env, conversation: &str, id: &str) -> Reply {
+    let watch =
+        Operation::Watch { watcher: Watcher::Submission(id.to_owned()), after: None, subprotocol: false };
+    let mut failures = 0;
+    loop {
+        match watch.send(env, CONVERSATIONS, conversation, &[]).await {
+            Ok(response) if response.status_code() != 101 => return Ok(response),
+            Ok(response) => {
+                if let Some(frame) = Frames::accept(response)?.next().await {
+                    let submission: Submission = json::parse(frame.as_bytes())?;
+                    return reply::json(if submission.is_settled() { 200 } else { 202 }, &submission);
+                }
+                failures = 0;
+            }
+            Err(error) if failures == MOST_FAILED_CONNECTS => return Err(Refusal::from(error)),
+            Err(_) => failures += 1,
+        }
+        sleep(Duration::from_millis(100 << failures)).await;
+    }
+}
+
+pub fn event_stream(upgraded: Response) -> Reply {
+    let frames = Frames::accept(upgraded)?.ready_chunks(256);
+    let events = stream::unfold((frames, sleep(KEEP_ALIVE)), async |(mut frames, mut timer)| {
+        let text = match select(frames.next(), &mut timer).await {
+            Either::Left((batch, _)) => batch?.concat(),
+            Either::Right(_) => {
+                timer = sleep(KEEP_ALIVE);
+                ":\n\n".to_owned()
+            }
+        };
+        Some((Ok::<_, worker::Error>(text.into_bytes()), (frames, timer)))
+    });
+    let response = ResponseBuilder::new().with_header("content-type", "text/event-stream")?;
+    Ok(response.with_header("cache-control", "no-cache, no-transform")?.from_stream(events)?)
+}

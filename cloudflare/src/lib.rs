@@ -1,0 +1,102 @@
+//! Hosts Everturn on Cloudflare Workers.
+//!
+//! A request passes one way: [`serve`] authenticates and parses it in the Worker, then sends an operation
+//! to the conversation's Durable Object, which applies it to an [`everturn::Conversation`].
+//!
+//! ```no_run
+//! use worker::{Context, Env, Request, Response, event};
+//!
+//! everturn_cloudflare::export_objects!(|config, _env| Ok(config));
+//!
+//! #[event(fetch)]
+//! async fn fetch(request: Request, env: Env, _context: Context) -> worker::Result<Response> {
+//!     everturn_cloudflare::serve(request, &env).await
+//! }
+//! # fn main() {}
+//! ```
+
+mod config;
+mod front;
+mod json;
+mod object;
+mod operation;
+mod platform;
+mod reply;
+
+pub use front::serve;
+#[doc(hidden)]
+pub use object::{ConversationObject, SharedObject};
+
+/// Adds an author's extensions and providers to what the `EVERTURN` variable configured. It runs each time
+/// an object wakes, from an alarm too.
+pub type Setup = fn(everturn::Config, &worker::Env) -> everturn::Result<everturn::Config>;
+
+/// Defines the Durable Object classes `Conversation` and `Shared`, given a [`Setup`]. Bind them as
+/// `CONVERSATIONS` and `SHARED`.
+#[macro_export]
+macro_rules! export_objects {
+    ($setup:expr) => {
+        const EVERTURN_SETUP: $crate::Setup = $setup;
+
+        mod everturn_objects {
+            use ::worker::{
+                DurableObject, Env, Request, Response, Result, State, WebSocket, WebSocketIncomingMessage,
+            };
+
+            #[::worker::durable_object]
+            pub struct Conversation($crate::ConversationObject);
+
+            impl DurableObject for Conversation {
+                fn new(state: State, env: Env) -> Self {
+                    Self($crate::ConversationObject::new(state, env, super::EVERTURN_SETUP))
+                }
+
+                async fn fetch(&self, request: Request) -> Result<Response> {
+                    self.0.fetch(request).await
+                }
+
+                async fn alarm(&self) -> Result<Response> {
+                    self.0.alarm().await
+                }
+
+                async fn websocket_message(
+                    &self,
+                    socket: WebSocket,
+                    message: WebSocketIncomingMessage,
+                ) -> Result<()> {
+                    self.0.message(&socket, message).await;
+                    Ok(())
+                }
+
+                async fn websocket_close(
+                    &self,
+                    socket: WebSocket,
+                    _: usize,
+                    _: String,
+                    _: bool,
+                ) -> Result<()> {
+                    self.0.disconnect(&socket);
+                    Ok(())
+                }
+
+                async fn websocket_error(&self, socket: WebSocket, _: ::worker::Error) -> Result<()> {
+                    self.0.disconnect(&socket);
+                    Ok(())
+                }
+            }
+
+            #[::worker::durable_object(fetch)]
+            pub struct Shared($crate::SharedObject);
+
+            impl DurableObject for Shared {
+                fn new(state: State, _: Env) -> Self {
+                    Self($crate::SharedObject::new(&state))
+                }
+
+                async fn fetch(&self, request: Request) -> Result<Response> {
+                    self.0.fetch(request).await
+                }
+            }
+        }
+    };
+}

@@ -1,0 +1,114 @@
+//! The core's [`Host`], on a Durable Object.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use everturn::http::Http;
+use everturn::{Conversation, Error, Event, Host, Peer, Result, Wake};
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, Shared};
+use worker::Env;
+use worker::wasm_bindgen_futures::spawn_local;
+
+use super::alarm::Alarm;
+use super::sockets::Sockets;
+use crate::operation::{CONVERSATIONS, Operation, SHARED};
+use crate::platform;
+
+/// How often an object with work to do looks whether a deploy has mended its configuration.
+const BAD_CONFIG_RETRY_MS: u64 = 60_000;
+
+pub struct ObjectHost {
+    pub env: Env,
+    pub alarm: Rc<Alarm>,
+    pub sockets: Sockets,
+    /// With a bad configuration, running would only use up retries and fail runs.
+    pub may_run: Cell<bool>,
+    /// Weak, because the conversation holds its host.
+    pub conversation: OnceCell<Weak<Conversation>>,
+    pub driving: Rc<RefCell<Option<Shared<LocalBoxFuture<'static, ()>>>>>,
+}
+
+impl ObjectHost {
+    fn conversation(&self) -> Option<Rc<Conversation>> {
+        self.conversation.get()?.upgrade()
+    }
+
+    pub fn allowed(&self, wake: Wake) -> Wake {
+        if wake == Wake::Now && !self.may_run.get() {
+            Wake::At(platform::now() + BAD_CONFIG_RETRY_MS)
+        } else {
+            wake
+        }
+    }
+
+    /// Work belongs to no request, so a client that leaves changes nothing.
+    fn start_driving(&self) {
+        let Some(conversation) = self.conversation().filter(|_| self.driving.borrow().is_none()) else {
+            return;
+        };
+        let slot = Rc::clone(&self.driving);
+        let driving = async move {
+            while conversation.wake() == Wake::Now {
+                conversation.drive().await;
+            }
+            slot.take();
+        };
+        let driving = driving.boxed_local().shared();
+        self.driving.replace(Some(driving.clone()));
+        spawn_local(driving);
+    }
+
+    pub async fn work_ended(&self) {
+        loop {
+            let Some(driving) = self.driving.borrow().clone() else { return };
+            driving.await;
+        }
+    }
+}
+
+impl Host for ObjectHost {
+    fn now(&self) -> u64 {
+        platform::now()
+    }
+
+    fn sleep(&self, duration: Duration) -> LocalBoxFuture<'static, ()> {
+        platform::sleep(duration)
+    }
+
+    fn random(&self) -> u64 {
+        platform::random()
+    }
+
+    fn http(&self) -> Rc<dyn Http> {
+        Rc::new(platform::Fetch)
+    }
+
+    fn call(&self, peer: Peer<'_>, message: Vec<u8>) -> LocalBoxFuture<'static, Result<Vec<u8>>> {
+        let (env, (binding, name)) = match peer {
+            Peer::Conversation(id) => (self.env.clone(), (CONVERSATIONS, id.to_owned())),
+            Peer::Budget(name) => (self.env.clone(), (SHARED, name.to_owned())),
+        };
+        async move {
+            let mut response = Operation::Peer.send(&env, binding, &name, &message).await?;
+            match response.status_code() {
+                200 => Ok(response.bytes().await?),
+                status => Err(Error::failed(format!("HTTP {status}"))),
+            }
+        }
+        .boxed_local()
+    }
+
+    fn wake(&self, wake: Wake) {
+        let wake = self.allowed(wake);
+        self.alarm.follow(wake);
+        if wake == Wake::Now {
+            self.start_driving();
+        }
+    }
+
+    fn emit(&self, event: &Event<'_>) {
+        self.sockets.broadcast(event, |id| self.conversation()?.submission(id).ok());
+    }
+}
