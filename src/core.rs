@@ -137,10 +137,6 @@ impl Core {
                     }
                 }
                 Change::Document { name, patch } => self.emit(of, &Event::Document { name, patch }),
-                Change::Child { conversation, task, call_id } => {
-                    let (conversation, task, call_id) = (*conversation, *task, call_id.as_deref());
-                    self.emit(of, &Event::ChildCreated { conversation, task, call_id });
-                }
             }
         }
         self.announce_status();

@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use crate::model::Usage;
-use crate::{Approval, ConversationId, Entry, Id, Settings, Status, Submission};
+use crate::{Approval, ConversationId, Entry, Settings, Status, Submission};
 
 /// A change, for clients. All but the three kinds of streamed text follow a commit.
 #[derive(Debug, Clone, Serialize)]
@@ -27,8 +27,6 @@ pub enum Event<'a> {
     Settings { settings: &'a Settings },
     /// A document changed by this JSON Patch. One that was never written starts as `null`.
     Document { name: &'a str, patch: &'a json_patch::Patch },
-    /// A sub-agent's conversation was created by this task, for this tool call if there is one.
-    ChildCreated { conversation: ConversationId, task: Option<Id>, call_id: Option<&'a str> },
     /// Something happened in a sub-agent's conversation.
     Child { conversation: ConversationId, event: &'a Event<'a> },
     /// The conversation was deleted. Nothing follows.

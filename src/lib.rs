@@ -53,7 +53,7 @@ pub use fork::{Page, PageRequest};
 pub use host::{Host, Peer, Wake};
 pub use id::{ConversationId, Id};
 pub use settings::Settings;
-pub use spend::{Budget, serve_budget};
+pub use spend::{Amount, Budget, budget_spent, serve_budget};
 pub use task::{Cx, Handle, Next, Signal, Task};
 pub use text::clip;
 pub use tx::Tx;

@@ -51,7 +51,6 @@ pub(crate) enum Change {
     Queued(Submission),
     Settled(Submission),
     Document { name: String, patch: json_patch::Patch },
-    Child { conversation: ConversationId, task: Option<Id>, call_id: Option<String> },
 }
 
 /// What must happen in memory after a commit.
@@ -133,8 +132,6 @@ impl<'a> Tx<'a> {
         head.owner = Some(owner);
         self.state.heads.insert(conversation, head);
         self.changed_heads.insert(conversation);
-        let call_id = self.task.and_then(|task| self.state.tasks.call_id(task));
-        self.changes.push((owner, Change::Child { conversation, task: self.task, call_id }));
         self.within(conversation, |tx| tx.set_settings(own))?;
         Ok(conversation)
     }

@@ -8,6 +8,8 @@ use everturn::{Progress, Submission, clip, limits};
 /// The daily budget that background sub-agents, and the runs that their reports start, draw on. Without
 /// it a report could start another sub-agent, for ever.
 pub const BUDGET: &str = "subagents";
+/// The kind of the entry that says which conversation a call started, as `{conversation, call_id}`.
+pub const STARTED: &str = "subagent.started";
 const TOOL: &str = "subagent";
 
 /// A kind of sub-agent that the model can choose.
@@ -57,8 +59,12 @@ fn start(cx: &Cx, job: Job, agents: &BTreeMap<String, Agent>) -> Result<ToolOutp
         return Err(Error::invalid("the task is empty"));
     }
     let name = job.background.then(|| format!("subagent-{}", cx.task_id()));
-    let delegation =
-        Delegation::Start { task: job.task, settings: Box::new(settings), report_as: name.clone() };
+    let delegation = Delegation::Start {
+        task: job.task,
+        call_id: cx.call_id(),
+        settings: Box::new(settings),
+        report_as: name.clone(),
+    };
     let Some(name) = name else { return Ok(ToolOutput::task(delegation)) };
     let started = format!("Started {name}. Its answer will arrive as a message.");
     cx.on_commit(move |tx| tx.spawn_background(&name, delegation).map(drop));
@@ -68,7 +74,7 @@ fn start(cx: &Cx, job: Job, agents: &BTreeMap<String, Agent>) -> Result<ToolOutp
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Delegation {
-    Start { task: String, settings: Box<Settings>, report_as: Option<String> },
+    Start { task: String, call_id: Option<String>, settings: Box<Settings>, report_as: Option<String> },
     Collect { answer: Signal<Submission>, report_as: Option<String> },
 }
 
@@ -79,7 +85,7 @@ impl Task for Delegation {
 
     async fn run(self, cx: Cx) -> Result<Next<Self>> {
         match self {
-            Self::Start { task, mut settings, report_as } => Ok(Next::commit(move |tx| {
+            Self::Start { task, call_id, mut settings, report_as } => Ok(Next::commit(move |tx| {
                 if settings.tools.is_none() && settings.extensions.is_none() {
                     let starts_work =
                         |tool: &String| tool == TOOL || crate::schedule::TOOLS.contains(&tool.as_str());
@@ -87,6 +93,7 @@ impl Task for Delegation {
                         Some(tx.tools()?.into_iter().filter(|tool| !starts_work(tool)).collect());
                 }
                 let conversation = tx.create_conversation(*settings)?;
+                tx.record(STARTED, &serde_json::json!({ "conversation": conversation, "call_id": call_id }))?;
                 let budget = report_as.is_some().then(|| BUDGET.to_owned());
                 let answer = tx.ask(conversation, Input { budget, ..Input::text(task) })?;
                 Ok(Next::wait(&answer.clone(), Self::Collect { answer, report_as }))

@@ -246,7 +246,7 @@ impl Cx {
     /// Shows clients more of a running tool's output. If the call is cut off, the model gets what there was.
     pub fn progress(&self, text: &str) {
         let core = self.core();
-        let call_id = core.state().ok().and_then(|state| state.tasks.call_id(self.task_id()));
+        let call_id = self.call_id();
         let streamed = core.drafts.borrow().get(&self.task_id()).map_or(0, |draft| draft.bytes);
         let mut text = text.to_owned();
         core.config.mask(&mut text);

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::inbox::Queued;
-use super::routing::Model;
+use super::routing::{Model, model_name, route};
 use crate::entry::BYTES_PER_TOKEN;
 use crate::model::Thinking;
 use crate::{
-    Block, Cx, Entry, EntryKind, Error, ErrorCode, Id, Next, Question, Result, Task, Tx, limits, text,
+    Block, Cx, Entry, EntryKind, Error, ErrorCode, Id, Next, Question, Result, Routing, Task, Tx, limits,
+    text,
 };
 
 /// For sizing a summary's requests when a model's window is not known.
@@ -104,6 +105,7 @@ fn cut(context: &Context, window: Option<u64>) -> Option<u64> {
 pub struct Compaction {
     model: String,
     focus: Option<String>,
+    only_if_needed: bool,
     progress: Option<Progress>,
 }
 
@@ -119,17 +121,23 @@ struct Progress {
 }
 
 impl Tx<'_> {
-    /// Starts a compaction unless one is going, and returns whichever is.
+    /// Compacts in the background if the context is nearly full. Runs do this by themselves; it is for a
+    /// conversation that grows by appended messages and is forked from.
+    pub fn compact_if_needed(&mut self) -> Result<()> {
+        let model = model_name(&*self.settings()?)?.to_owned();
+        self.ensure_compaction(Compaction { model, only_if_needed: true, ..Compaction::default() }).map(drop)
+    }
+
     pub(crate) fn start_compaction(&mut self, model: &str, focus: Option<String>) -> Result<Id> {
-        if let Some(going) = self.task_named(Compaction::NAME) {
-            return Ok(going);
+        self.ensure_compaction(Compaction { model: model.to_owned(), focus, ..Compaction::default() })
+    }
+
+    /// Starts a compaction unless one is going, and returns whichever is.
+    fn ensure_compaction(&mut self, compaction: Compaction) -> Result<Id> {
+        match self.task_named(Compaction::NAME) {
+            Some(going) => Ok(going),
+            None => Ok(self.spawn_background(Compaction::NAME, compaction)?.id()),
         }
-        Ok(self
-            .spawn_background(
-                Compaction::NAME,
-                Compaction { model: model.to_owned(), focus, progress: None },
-            )?
-            .id())
     }
 }
 
@@ -142,6 +150,14 @@ impl Task for Compaction {
         let context = cx.core().context(cx.conversation()).await?;
         let epoch = cx.core().state()?.head(cx.core().storage(), cx.conversation())?.epoch;
         let is_first = self.progress.is_none();
+        if is_first && self.only_if_needed {
+            let routing = || Routing { turn: None, entries: context.entries.clone(), failures: Vec::new() };
+            let model = route(&cx, &self.model, routing).await?;
+            if matches!(pressure(&context, &model), Pressure::Low) || failed_lately(&context) {
+                return Ok(Next::done(()));
+            }
+            self.model = model.name;
+        }
         let progress = self.progress.take().or_else(|| self.plan(&cx, &context, epoch));
         let Some(mut progress) = progress.filter(|progress| progress.epoch == epoch) else {
             return Ok(Next::done(()));

@@ -87,7 +87,7 @@ impl Tx<'_> {
         let id = input.request_id.take().unwrap_or_else(|| self.new_id().to_string());
         let mut origin = self.origin.clone();
         origin.user = input.user.take().or(origin.user);
-        origin.budgets.extend(input.budget.take().filter(|name| !self.origin.budgets.contains(name)));
+        origin.budgets.extend(input.budget.take().map(|name| (name, input.daily_usd)));
         let queued = Queued {
             conversation: self.conversation,
             ticket: Some(Ticket { id: id.clone(), digest, notify }),

@@ -25,6 +25,8 @@ pub struct Input {
     pub reset: bool,
     /// A daily budget that its run draws on, besides the conversation's.
     pub budget: Option<String>,
+    /// Replaces that budget's configured `daily_usd`, for this run.
+    pub daily_usd: Option<f64>,
 }
 
 /// What becomes of an input while a run is going.
@@ -61,6 +63,9 @@ impl Input {
         ];
         for (what, name) in names {
             name.iter().try_for_each(|name| limits::check_name(what, name))?;
+        }
+        if self.daily_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)) {
+            return Err(Error::invalid("daily_usd must be 0 or more"));
         }
         self.content.retain(|block| block.as_text().is_none_or(|text| !text.trim().is_empty()));
         if self.content.is_empty() && self.rewind_to.is_none() && !self.reset {

@@ -188,8 +188,18 @@ impl Conversation {
     /// Makes this conversation, which must not exist yet, a fork of `parent` at an entry, by default the
     /// newest. What `settings` leaves unset is as it was there.
     pub async fn fork_from(&self, parent: &str, at: Option<u64>, settings: Settings) -> Result<()> {
-        self.0.attach(parent, at, settings).await?;
-        self.0.storage().flush().await
+        self.0.attach(parent, at, settings, false).await
+    }
+
+    /// Like [`fork_from`](Self::fork_from), but with the parent's settings as they are now. Use it for
+    /// someone who may not change settings, or they could fork from before a restriction.
+    pub async fn fork_with_current_settings(
+        &self,
+        parent: &str,
+        at: Option<u64>,
+        settings: Settings,
+    ) -> Result<()> {
+        self.0.attach(parent, at, settings, true).await
     }
 
     /// Ends all work at once, with no clean-up, and erases everything that no fork needs.
@@ -200,6 +210,11 @@ impl Conversation {
     /// Answers a message that another conversation sent to [`Peer::Conversation`](crate::Peer::Conversation).
     pub async fn serve_peer(&self, message: &[u8]) -> Vec<u8> {
         self.0.serve_peer(message).await
+    }
+
+    /// Whether it has been created, and not deleted since.
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.0.state()?.live_root().is_ok())
     }
 
     /// The state of this conversation or of a sub-agent's.

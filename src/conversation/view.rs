@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agent::run::Run;
@@ -21,7 +21,7 @@ use crate::{
 const SNAPSHOT_LENGTH: usize = 50;
 
 /// What a conversation is doing. Background tasks do not count.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// Nothing.
@@ -70,7 +70,7 @@ pub struct View {
 }
 
 /// Where a fork branched off.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parent {
     /// The conversation.
     pub id: String,

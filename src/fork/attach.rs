@@ -17,14 +17,17 @@ impl Core {
         parent: &str,
         at: Option<u64>,
         own: Settings,
+        current_settings: bool,
     ) -> Result<()> {
         self.check_settings(&Settings::default(), &Settings { max_cost_usd: None, ..own.clone() })?;
-        let Some(fork) = self.commit(|tx| tx.begin_attaching(parent, at))? else { return Ok(()) };
+        let Some(fork) = self.commit(|tx| tx.begin_attaching(parent, at))? else {
+            return self.storage().flush().await;
+        };
         // The pin must not exist before the record that will take it back.
         self.storage().flush().await?;
         let attached = async {
             let mut bequest: Bequest =
-                self.call(Peer::Conversation(parent), &Request::Pin { fork, at }).await?;
+                self.call(Peer::Conversation(parent), &Request::Pin { fork, at, current_settings }).await?;
             let at = bequest.ancestry.last().map_or(0, |segment| segment.last);
             if let (None, Some(owner)) = (&bequest.documents, bequest.ancestry.last()) {
                 let request = Request::Documents { incarnation: owner.incarnation, at };
@@ -42,7 +45,8 @@ impl Core {
         if is_stuck && attached.as_ref().is_err_and(|error| !error.is_transient()) {
             self.delete().await?;
         }
-        attached
+        attached?;
+        self.storage().flush().await
     }
 }
 
@@ -99,7 +103,7 @@ impl Tx<'_> {
         })
     }
 
-    pub(super) fn pin(&mut self, fork: Id, at: Option<u64>) -> Result<Bequest> {
+    pub(super) fn pin(&mut self, fork: Id, at: Option<u64>, current_settings: bool) -> Result<Bequest> {
         let last_seq = self.head()?.last_seq;
         let root = self.state.live_root()?;
         let (at, forked_at) = (at.unwrap_or(last_seq), root.forked_at());
@@ -121,8 +125,8 @@ impl Tx<'_> {
         let key = keys::of(keys::PINS, fork);
         self.put(key.clone(), &self.get(&key)?.unwrap_or(at).max(at))?;
         // Settings come from this conversation even for an inherited entry, so a fork cannot undo its narrowing.
-        let settings =
-            document::stored(self.storage(), ConversationId::ROOT, Settings::NAME, at.max(forked_at))?;
+        let settings_at = if current_settings { last_seq } else { at.max(forked_at) };
+        let settings = document::stored(self.storage(), ConversationId::ROOT, Settings::NAME, settings_at)?;
         let documents = (at >= forked_at).then(|| self.inheritable_documents(at)).transpose()?;
         Ok(Bequest { ancestry, settings: document::typed(settings)?, documents })
     }

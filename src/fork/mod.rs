@@ -25,6 +25,7 @@ enum Request {
     Pin {
         fork: Id,
         at: Option<u64>,
+        current_settings: bool,
     },
     Unpin {
         fork: Id,
@@ -62,7 +63,9 @@ impl Core {
 
     fn answer(&self, message: &[u8]) -> Result<json::Raw> {
         match json::decode("the request", message)? {
-            Request::Pin { fork, at } => json::raw(&self.commit(|tx| tx.pin(fork, at))?),
+            Request::Pin { fork, at, current_settings } => {
+                json::raw(&self.commit(|tx| tx.pin(fork, at, current_settings))?)
+            }
             Request::Unpin { fork } => json::raw(&self.commit(|tx| tx.unpin(fork))?),
             Request::Entries { incarnation, range, backward, rows, bytes } => {
                 self.check_incarnation(incarnation)?;

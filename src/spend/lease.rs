@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Amount, Budget, Grant, Report};
+use super::ledger::{Amount, Budget, DAY_MS, Grant, Report};
 use crate::model::Usage;
-use crate::{ConversationId, Cx, Error, ErrorCode, Next, Peer, Result, Task, Tx};
+use crate::{ConversationId, Cx, Error, ErrorCode, Next, Peer, Result, Task, Tx, limits};
 
-const DAY_MS: u64 = 24 * 3600 * 1000;
 /// How long a slice is kept before what is left of it goes back.
 const LEASE_MS: u64 = 60_000;
 
@@ -36,11 +35,26 @@ impl Lease {
 
 impl Tx<'_> {
     fn budget_names(&mut self) -> Result<BTreeSet<String>> {
-        let mut names: BTreeSet<String> = self.origin.budgets.iter().cloned().collect();
+        let mut names: BTreeSet<String> = self.origin.budgets.keys().cloned().collect();
         for of in self.state.lineage(self.core.storage(), self.conversation)? {
             names.extend(self.within(of, Tx::settings)?.budgets.iter().flatten().cloned());
         }
         Ok(names)
+    }
+
+    fn budget(&self, name: &str) -> Budget {
+        let configured = self.core.config.budget(name);
+        Budget {
+            daily_usd: self.origin.budgets.get(name).copied().flatten().unwrap_or(configured.daily_usd),
+            ..configured
+        }
+    }
+
+    /// Makes the tasks that this commit starts draw on a daily budget too.
+    pub fn draw_on(&mut self, budget: &str) -> Result<()> {
+        limits::check_name("a budget's name", budget)?;
+        self.origin.budgets.entry(budget.to_owned()).or_default();
+        Ok(())
     }
 
     fn lease(&self, name: &str) -> Lease {
@@ -75,7 +89,7 @@ impl Tx<'_> {
             let mut lease = self.lease(&name);
             lease.spent = lease.spent.plus(Amount { usd: usage.cost_usd, tokens: usage.unpriced_tokens });
             self.set_lease(&name, lease)?;
-            self.plan_settlement(!lease.has_room(self.core.config.budget(&name)))?;
+            self.plan_settlement(!lease.has_room(self.budget(&name)))?;
         }
         Ok(())
     }
@@ -84,8 +98,7 @@ impl Tx<'_> {
 /// Lets a request go only if every budget that it draws on has something left.
 pub async fn draw(cx: &Cx) -> Result<()> {
     for name in cx.commit_unflushed(|tx| tx.budget_names())? {
-        let budget = cx.core().config.budget(&name);
-        if cx.commit_unflushed(|tx| Ok(tx.lease(&name).has_room(budget)))? {
+        if cx.commit_unflushed(|tx| Ok(tx.lease(&name).has_room(tx.budget(&name))))? {
             continue;
         }
         // Stored first, so that a slice granted just before a crash still goes back.
@@ -110,11 +123,10 @@ async fn report(cx: &Cx, name: &str, wants_slice: bool) -> Result<Grant> {
         if !wants_slice && lease.slice > 0.0 {
             tx.set_lease(name, Lease { slice: 0.0, ..lease })?;
         }
-        Ok(lease)
+        Ok((lease, tx.budget(name)))
     });
-    let Lease { day, spent, .. } = before.await?;
-    let report =
-        Report { holder: cx.incarnation(), day, spent, budget: cx.core().config.budget(name), wants_slice };
+    let (Lease { day, spent, .. }, budget) = before.await?;
+    let report = Report { holder: cx.incarnation(), day, spent, budget, wants_slice };
     let grant: Grant = cx.core().call(Peer::Budget(name), &report).await?;
     cx.commit_unflushed(|tx| {
         let lease = tx.lease(name);

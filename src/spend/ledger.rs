@@ -6,6 +6,7 @@ use crate::state::keys;
 use crate::storage::{Storage, Write};
 use crate::{Id, Result, json};
 
+pub const DAY_MS: u64 = 24 * 3600 * 1000;
 /// The share of a budget that one conversation may spend before it has to report.
 const SLICE: f64 = 0.02;
 /// The share that all unreported slices together may come to.
@@ -29,22 +30,25 @@ impl Default for Budget {
     }
 }
 
+/// What has been drawn from a [`Budget`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Amount {
+    /// US dollars.
     pub usd: f64,
+    /// Tokens of models with no known price.
     pub tokens: u64,
 }
 
 impl Amount {
-    pub fn plus(self, other: Self) -> Self {
+    pub(super) fn plus(self, other: Self) -> Self {
         Self { usd: (self.usd + other.usd).min(f64::MAX), tokens: self.tokens.saturating_add(other.tokens) }
     }
 
-    pub fn beyond(self, other: Self) -> Self {
+    pub(super) fn beyond(self, other: Self) -> Self {
         Self { usd: (self.usd - other.usd).max(0.0), tokens: self.tokens.saturating_sub(other.tokens) }
     }
 
-    pub fn share_of(self, budget: Budget) -> f64 {
+    pub(super) fn share_of(self, budget: Budget) -> f64 {
         let share = |used: f64, limit: f64| if limit > 0.0 { used / limit } else { 1.0 };
         share(self.usd, budget.daily_usd) + share(self.tokens as f64, budget.daily_tokens as f64)
     }
@@ -80,12 +84,19 @@ pub async fn serve_budget(storage: &dyn Storage, message: &[u8]) -> Vec<u8> {
     crate::peer::reply(&grant.await)
 }
 
+/// What a budget's ledger has been told of today's spend. Conversations report within a minute.
+pub fn budget_spent(storage: &dyn Storage, now: u64) -> Result<Amount> {
+    let totals = load(storage, TOTALS)?;
+    Ok(if totals.day >= now / DAY_MS { totals.spent } else { Amount::default() })
+}
+
+fn load(storage: &dyn Storage, key: &str) -> Result<Account> {
+    storage.record(key)?.map_or(Ok(Account::default()), |bytes| json::decode("the budget", bytes))
+}
+
 fn take_report(storage: &dyn Storage, report: &Report) -> Result<Grant> {
-    let load = |key: &str| -> Result<Account> {
-        storage.record(key)?.map_or(Ok(Account::default()), |bytes| json::decode("the budget", bytes))
-    };
     let key = keys::of(HOLDERS, report.holder);
-    let (mut totals, mut holder, mut writes) = (load(TOTALS)?, load(&key)?, Vec::new());
+    let (mut totals, mut holder, mut writes) = (load(storage, TOTALS)?, load(storage, &key)?, Vec::new());
     if report.day < totals.day {
         // The holder's clock has not reached midnight yet.
         return Ok(Some(0.0));

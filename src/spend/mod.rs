@@ -6,4 +6,4 @@ mod ledger;
 
 pub use cap::{Reservation, Reservations, reserve};
 pub use lease::{Lease, Settlement, draw, settle_leases};
-pub use ledger::{Budget, serve_budget};
+pub use ledger::{Amount, Budget, budget_spent, serve_budget};

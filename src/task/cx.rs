@@ -49,6 +49,11 @@ impl Cx {
         self.0.task
     }
 
+    /// The tool call that this runs for, if any.
+    pub fn call_id(&self) -> Option<String> {
+        self.0.core.state().ok()?.tasks.call_id(self.0.task)
+    }
+
     /// The same for every attempt at this task or tool call, and for nothing else.
     pub fn idempotency_key(&self) -> String {
         format!("{}-{}", self.0.incarnation, self.0.task)

@@ -73,8 +73,9 @@ pub struct TaskRecord {
 pub struct Origin {
     #[serde(skip_serializing_if = "is_default")]
     pub user: Option<String>,
+    /// By name, with any daily limit in dollars that replaces the configured one.
     #[serde(skip_serializing_if = "is_default")]
-    pub budgets: Vec<String>,
+    pub budgets: BTreeMap<String, Option<f64>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
