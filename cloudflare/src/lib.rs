@@ -15,6 +15,7 @@
 //! # fn main() {}
 //! ```
 
+mod access;
 mod config;
 mod front;
 mod json;
@@ -22,10 +23,14 @@ mod object;
 mod operation;
 mod platform;
 mod reply;
+mod shared;
+mod stub;
 
-pub use front::serve;
+pub use front::{is_configured, serve};
 #[doc(hidden)]
-pub use object::{ConversationObject, SharedObject};
+pub use object::ConversationObject;
+#[doc(hidden)]
+pub use shared::SharedObject;
 
 /// Adds an author's extensions and providers to what the `EVERTURN` variable configured. It runs each time
 /// an object wakes, from an alarm too.

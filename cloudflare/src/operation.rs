@@ -2,15 +2,13 @@
 //! trusts it.
 
 use everturn::{ConversationId, Id};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use worker::{Env, Headers, Method, Request, RequestInit, Response};
+use worker::{Env, Response};
 
-use crate::reply::{Refusal, Reply};
+use crate::access::Caller;
+use crate::stub::{self, Payload};
 
-pub const CONVERSATIONS: &str = "CONVERSATIONS";
-pub const SHARED: &str = "SHARED";
-const BASE_URL: &str = "https://object/?";
+const BINDING: &str = "CONVERSATIONS";
 
 /// A client's body travels beside it, unparsed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,7 +51,7 @@ pub enum Operation {
     Peer,
 }
 
-/// Who is at the other end of a socket. It is stored with the socket, and so survives hibernation.
+/// What the other end of a socket wants.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Watcher {
@@ -66,26 +64,16 @@ pub enum Watcher {
 }
 
 impl Operation {
-    /// In the URL, because an upgrade can have no body.
-    pub fn of(request: &Request) -> Reply<Self> {
-        let url = request.inner().url();
-        let json = percent_decode_str(url.strip_prefix(BASE_URL).unwrap_or_default()).collect::<Vec<u8>>();
-        serde_json::from_slice(&json)
-            .map_err(|_| Refusal::new(503, "unavailable", "try again: a deploy is in progress"))
-    }
-
-    pub async fn send(&self, env: &Env, binding: &str, name: &str, body: &[u8]) -> worker::Result<Response> {
-        let mut init = RequestInit::new();
-        if matches!(self, Self::Watch { .. }) {
-            init.with_headers(Headers::from_iter([("upgrade", "websocket")]));
-        } else if !body.is_empty() {
-            init.with_method(Method::Post).with_body(Some(js_sys::Uint8Array::from(body).into()));
-        }
-        let url =
-            format!("{BASE_URL}{}", utf8_percent_encode(&serde_json::to_string(self)?, NON_ALPHANUMERIC));
-        env.durable_object(binding)?
-            .get_by_name(name)?
-            .fetch_with_request(Request::new_with_init(&url, &init)?)
-            .await
+    /// The caller must have been authorized for it.
+    pub async fn send(
+        &self,
+        env: &Env,
+        caller: &Caller,
+        conversation: &str,
+        body: &[u8],
+    ) -> worker::Result<Response> {
+        let payload =
+            if matches!(self, Self::Watch { .. }) { Payload::Upgrade } else { Payload::Bytes(body) };
+        stub::send(env, BINDING, conversation, &(self, caller), payload).await
     }
 }

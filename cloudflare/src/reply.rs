@@ -1,35 +1,70 @@
 //! Responses, and the one shape of an error.
 
 use everturn::ErrorCode;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use worker::{Response, ResponseBuilder};
 
 pub type Reply<T = Response> = Result<T, Refusal>;
 
 /// An error, as clients get it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Refusal {
     #[serde(skip)]
     pub status: u16,
     code: Value,
     message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_seconds: Option<u32>,
 }
 
 impl Refusal {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { status, code: code.into(), message: message.into() }
+        Self { status, code: code.into(), message: message.into(), retry_after_seconds: None }
     }
 
     pub fn invalid(message: impl std::fmt::Display) -> Self {
         everturn::Error::invalid(message).into()
     }
 
+    pub fn bad_config(error: everturn::Error) -> Self {
+        Self::new(500, "bad_config", format!("the configuration is wrong: {error}"))
+    }
+
+    pub fn retry_after(self, seconds: u32) -> Self {
+        Self { retry_after_seconds: Some(seconds), ..self }
+    }
+
+    /// Reads back what an object refused with.
+    pub fn from_response(status: u16, body: &[u8]) -> Self {
+        let error = serde_json::from_slice::<Body>(body).map(|body| body.error);
+        Self {
+            status,
+            ..error
+                .unwrap_or_else(|_| Self::new(status, "failed", format!("an object answered HTTP {status}")))
+        }
+    }
+
     pub fn into_response(self) -> worker::Result<Response> {
-        let response = ResponseBuilder::new().with_status(self.status);
-        let response =
-            if self.status == 401 { response.with_header("www-authenticate", "Bearer")? } else { response };
-        response.from_json(&json!({ "error": self }))
+        let mut response = ResponseBuilder::new().with_status(self.status);
+        if self.status == 401 {
+            response = response.with_header("www-authenticate", "Bearer")?;
+        }
+        if let Some(seconds) = self.retry_after_seconds {
+            response = response.with_header("retry-after", &seconds.to_string())?;
+        }
+        response.from_json(&Body { error: self })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    error: Refusal,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
     }
 }
 
@@ -46,7 +81,7 @@ impl From<everturn::Error> for Refusal {
             ErrorCode::StorageFull => 507,
             _ => 500,
         };
-        Self { status, code: json!(error.code), message: error.message }
+        Self { status, code: json!(error.code), message: error.message, retry_after_seconds: None }
     }
 }
 

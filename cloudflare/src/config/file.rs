@@ -24,6 +24,8 @@ pub struct File {
     pub idle_timeout_seconds: Option<NonZeroU32>,
     pub approval_timeout_seconds: Option<NonZeroU32>,
     pub cache_warmings: Option<u32>,
+    pub allowed_origins: Vec<String>,
+    pub user_writes_per_minute: Option<NonZeroU32>,
     pub providers: BTreeMap<String, Provider>,
     pub models: BTreeMap<String, ModelOverrides>,
     pub fallbacks: BTreeMap<String, Vec<String>>,

@@ -4,20 +4,25 @@ mod file;
 mod providers;
 mod variables;
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use everturn::{Config, ContextCache, Error, Extension, Result, Settings};
 use everturn_extensions::{fallback, history, schedule, subagent, time, todos};
+use serde::de::DeserializeOwned;
 pub use variables::variable;
 use worker::Env;
 
 use self::file::File;
 use self::variables::Variables;
+use crate::reply::{Refusal, Reply};
 use crate::{Setup, json};
 
 pub const OWNER_TOKEN: &str = "EVERTURN_TOKEN";
 /// Those that can start more work, and so spend more, are on only when asked for.
 const DEFAULT_EXTENSIONS: [&str; 3] = ["time", "todos", "history"];
+
+const USER_WRITES_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 
 thread_local! {
     /// Shared by all objects of the isolate, since its memory is.
@@ -26,11 +31,30 @@ thread_local! {
     static BUILT_IN: [Extension; 4] = [time::extension(), todos::extension(), history::extension(), schedule::extension()];
 }
 
-pub fn load(env: &Env, setup: Setup) -> Result<Config> {
+/// What the host itself needs of the configuration.
+#[derive(Clone)]
+pub struct HostConfig {
+    pub user_writes_per_minute: NonZeroU32,
+}
+
+/// One key of the configuration, for the Worker in front, which needs no more.
+pub fn section<T: DeserializeOwned>(env: &Env, key: &str) -> Reply<Option<T>> {
     let mut variables = Variables::new(env);
-    let config =
-        variables.configuration().and_then(json::convert).and_then(|file| build(file, env, &mut variables));
-    let mut config = config.map_err(|error| Error::invalid(variables.mask(error.message)))?;
+    let section = variables.section(key).and_then(json::convert);
+    section.map_err(|error| {
+        Refusal::bad_config(Error::invalid(format!("{key}: {}", variables.mask(error.message))))
+    })
+}
+
+pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
+    let mut variables = Variables::new(env);
+    let configs = variables.configuration().and_then(json::convert).and_then(|file: File| {
+        let host = HostConfig {
+            user_writes_per_minute: file.user_writes_per_minute.unwrap_or(USER_WRITES_PER_MINUTE),
+        };
+        Ok((build(file, env, &mut variables)?, host))
+    });
+    let (mut config, host) = configs.map_err(|error| Error::invalid(variables.mask(error.message)))?;
     variables.secret(OWNER_TOKEN);
     config.secrets = variables.into_secrets();
 
@@ -38,10 +62,14 @@ pub fn load(env: &Env, setup: Setup) -> Result<Config> {
     let mut config = setup(config, env)?;
     let authors = config.extensions.iter().skip(configured).map(|extension| extension.name().to_owned());
     config.defaults.extensions.iter_mut().for_each(|names| names.extend(authors.clone()));
-    Ok(config)
+    Ok((config, host))
 }
 
 fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config> {
+    file.allowed_origins
+        .iter()
+        .filter(|origin| *origin != "*")
+        .try_for_each(|origin| check_url("allowed_origins", origin))?;
     let mut config = Config::default();
     config.cache = CACHE.with(Clone::clone);
     let (providers, first_choice) = providers::build(&file, env, variables)?;

@@ -30,14 +30,23 @@ impl<'a> Variables<'a> {
         Self { env, secrets: Vec::new() }
     }
 
-    /// The configuration, from a table or from JSON text, with every `${NAME}` filled in.
+    /// The configuration, with every `${NAME}` filled in.
     pub fn configuration(&mut self) -> Result<Value> {
+        let mut configuration = self.unfilled()?;
+        self.fill(&mut configuration, false).map(|()| configuration)
+    }
+
+    /// One key of it, or `null`.
+    pub fn section(&mut self, key: &str) -> Result<Value> {
+        let mut section = self.unfilled()?.get_mut(key).map(Value::take).unwrap_or_default();
+        self.fill(&mut section, false).map(|()| section)
+    }
+
+    /// From a table or from JSON text.
+    fn unfilled(&self) -> Result<Value> {
         let value = Reflect::get(self.env, &CONFIGURATION.into()).unwrap_or_default();
-        let text =
-            value.as_string().or_else(|| JSON::stringify(&value).ok()?.as_string()).unwrap_or_default();
-        let mut configuration = json::parse(text.as_bytes())?;
-        self.fill(&mut configuration, false)?;
-        Ok(configuration)
+        let text = value.as_string().or_else(|| JSON::stringify(&value).ok()?.as_string());
+        json::parse(text.unwrap_or_default().as_bytes())
     }
 
     pub fn secret(&mut self, name: &str) -> Option<String> {

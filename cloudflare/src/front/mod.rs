@@ -2,7 +2,10 @@
 
 mod auth;
 mod frames;
+mod listing;
+mod origin;
 mod route;
+mod users;
 mod watch;
 
 use futures::StreamExt;
@@ -11,37 +14,84 @@ use worker::{Env, Request, Response};
 
 use self::route::Route;
 pub use self::route::SUBPROTOCOL;
+use crate::access::Caller;
 use crate::json;
-use crate::operation::{CONVERSATIONS, Operation, Watcher};
+use crate::operation::{Operation, Watcher};
 use crate::platform::Body;
 use crate::reply::{Refusal, Reply};
 
 /// Bytes in a request's body or a WebSocket message.
 pub const BODY_LIMIT: usize = 16 * 1024 * 1024;
 
-/// Answers a request to the HTTP API. Every route needs the token in the secret `EVERTURN_TOKEN`.
+/// Answers a request to the HTTP API. Every route needs the owner's token, which is the secret
+/// `EVERTURN_TOKEN`, or an end user's token minted with it.
 pub async fn serve(request: Request, env: &Env) -> worker::Result<Response> {
-    dispatch(&request, env).await.or_else(Refusal::into_response)
+    let origin = match auth::owner_token(env).and_then(|_| origin::check(&request, env)) {
+        Ok(origin) => origin,
+        Err(refusal) => return refusal.into_response(),
+    };
+    let is_preflight = origin.is_some() && request.inner().method() == "OPTIONS";
+    let reply = if is_preflight { origin::preflight(&request) } else { dispatch(&request, env).await };
+    let response = reply.or_else(Refusal::into_response)?;
+    match origin {
+        Some(origin) => origin::share(response, &origin),
+        None => Ok(response),
+    }
+}
+
+/// Whether the Worker has its token. Until it does, it should serve nothing but [`serve`]'s explanation.
+pub fn is_configured(env: &Env) -> bool {
+    auth::owner_token(env).is_ok()
 }
 
 async fn dispatch(request: &Request, env: &Env) -> Reply {
-    auth::check(request, env)?;
-    let Route { mut conversation, operation, wait } = Route::of(request)?;
+    let caller = auth::authenticate(request, env)?;
+    match Route::of(request)? {
+        Route::Conversation { id, operation, wait } => {
+            forward(request, env, &caller, id, operation, wait).await
+        }
+        Route::List(list) => listing::list(env, &caller, list).await,
+        Route::Me => users::me(&caller),
+        Route::MintToken => {
+            caller.require_owner()?;
+            users::mint(env, json::parse(&read_body(request).await?)?)
+        }
+        Route::User(user) => {
+            caller.require_owner()?;
+            users::usage(env, &user).await
+        }
+        Route::DeleteUser(user) => {
+            caller.require_owner()?;
+            users::delete(env, &user).await
+        }
+    }
+}
+
+async fn forward(
+    request: &Request,
+    env: &Env,
+    caller: &Caller,
+    mut id: String,
+    operation: Operation,
+    wait: bool,
+) -> Reply {
+    caller.authorize(&operation, &id)?;
     let body = read_body(request).await?;
     if let Operation::ForkFrom(_) = operation {
         #[derive(Deserialize)]
         struct Target {
             id: String,
         }
-        conversation = route::check_id(json::parse::<Target>(&body)?.id)?;
+        id = route::check_id(json::parse::<Target>(&body)?.id)?;
+        caller.authorize(&operation, &id)?;
     }
-    if let (Operation::Submission(id), true) = (&operation, wait) {
-        return watch::settled(env, &conversation, id).await;
+    if let (Operation::Submission(submission), true) = (&operation, wait) {
+        return watch::settled(env, caller, &id, submission).await;
     }
-    let response = operation.send(env, CONVERSATIONS, &conversation, &body).await?;
+    let response = operation.send(env, caller, &id, &body).await?;
     match operation {
         Operation::Submit if wait && response.status_code() == 202 => {
-            watch::submitted(env, &conversation, response).await
+            watch::submitted(env, caller, &id, response).await
         }
         Operation::Watch { watcher: Watcher::EventStream, .. } if response.status_code() == 101 => {
             watch::event_stream(response)

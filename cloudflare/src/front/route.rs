@@ -7,16 +7,21 @@ use everturn::{ConversationId, limits};
 use percent_encoding::percent_decode_str;
 use worker::Request;
 
+use super::listing::ListRequest;
+use crate::access::check_user;
 use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
 
 pub const SUBPROTOCOL: &str = "everturn";
 const METHODS: [&str; 4] = ["GET", "PUT", "POST", "DELETE"];
 
-pub struct Route {
-    pub conversation: String,
-    pub operation: Operation,
-    pub wait: bool,
+pub enum Route {
+    Conversation { id: String, operation: Operation, wait: bool },
+    List(ListRequest),
+    Me,
+    MintToken,
+    User(String),
+    DeleteUser(String),
 }
 
 struct Parts<'a> {
@@ -36,28 +41,43 @@ impl Route {
         let segments: Vec<Cow<'_, str>> =
             segments.collect::<Result<_, _>>().map_err(|_| Refusal::invalid("the path is not UTF-8"))?;
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
-        let not_found = || Refusal::new(404, "not_found", "there is no such route");
-        let ["v1", "conversations", id, rest @ ..] = segments.as_slice() else { return Err(not_found()) };
-
         let parts = Parts { request, query };
-        let Some(operation) = parts.operation(&method, id, rest)? else {
-            let allowed: Vec<_> = METHODS
-                .into_iter()
-                .filter(|other| !matches!(parts.operation(other, id, rest), Ok(None)))
-                .collect();
-            let wrong_method =
-                Refusal::new(405, "method_not_allowed", format!("this route takes {}", allowed.join(", ")));
-            return Err(if allowed.is_empty() { not_found() } else { wrong_method });
-        };
-        Ok(Self {
-            conversation: check_id((*id).to_owned())?,
-            operation,
-            wait: parts.parameter("wait")?.unwrap_or(false),
+        parts.route(&method, &segments)?.ok_or_else(|| {
+            let allowed =
+                METHODS.into_iter().filter(|other| !matches!(parts.route(other, &segments), Ok(None)));
+            match allowed.collect::<Vec<_>>().join(", ") {
+                none if none.is_empty() => Refusal::new(404, "not_found", "there is no such route"),
+                allowed => Refusal::new(405, "method_not_allowed", format!("this route takes {allowed}")),
+            }
         })
     }
 }
 
 impl Parts<'_> {
+    fn route(&self, method: &str, path: &[&str]) -> Reply<Option<Route>> {
+        let user = |name: &str| check_user(name).map(|()| name.to_owned());
+        Ok(Some(match (method, path) {
+            (_, ["v1", "conversations", id, rest @ ..]) => {
+                let Some(operation) = self.operation(method, id, rest)? else { return Ok(None) };
+                Route::Conversation {
+                    id: check_id((*id).to_owned())?,
+                    operation,
+                    wait: self.parameter("wait")?.unwrap_or(false),
+                }
+            }
+            ("GET", ["v1", "conversations"]) => Route::List(ListRequest {
+                limit: self.parameter("limit")?,
+                cursor: self.parameter("cursor")?,
+                user: self.parameter("user")?,
+            }),
+            ("GET", ["v1", "me"]) => Route::Me,
+            ("POST", ["v1", "tokens"]) => Route::MintToken,
+            ("GET", ["v1", "users", name]) => Route::User(user(name)?),
+            ("DELETE", ["v1", "users", name]) => Route::DeleteUser(user(name)?),
+            _ => return Ok(None),
+        }))
+    }
+
     fn operation(&self, method: &str, id: &str, path: &[&str]) -> Reply<Option<Operation>> {
         let child = |number: &str| {
             number.parse().map(ConversationId).map_err(|_| Refusal::invalid("a sub-agent's id is a number"))

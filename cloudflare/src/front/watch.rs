@@ -8,8 +8,9 @@ use futures::{StreamExt, stream};
 use worker::{Env, Response, ResponseBuilder};
 
 use super::frames::Frames;
+use crate::access::Caller;
 use crate::json;
-use crate::operation::{CONVERSATIONS, Operation, Watcher};
+use crate::operation::{Operation, Watcher};
 use crate::platform::sleep;
 use crate::reply::{self, Refusal, Reply};
 
@@ -17,22 +18,22 @@ const MOST_FAILED_CONNECTS: u32 = 8;
 /// Keeps proxies from closing a quiet stream, and finds out when its client has gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
-pub async fn submitted(env: &Env, conversation: &str, mut accepted: Response) -> Reply {
+pub async fn submitted(env: &Env, caller: &Caller, conversation: &str, mut accepted: Response) -> Reply {
     let submission: Submission = json::parse(&accepted.bytes().await?)?;
     if submission.is_settled() {
         return reply::json(200, &submission);
     }
     // The input is stored, so an error here would wrongly tell the client that it is not.
-    settled(env, conversation, &submission.id).await.or_else(|_| reply::json(202, &submission))
+    settled(env, caller, conversation, &submission.id).await.or_else(|_| reply::json(202, &submission))
 }
 
 /// Outlasts restarts of the object, which close the socket.
-pub async fn settled(env: &Env, conversation: &str, id: &str) -> Reply {
+pub async fn settled(env: &Env, caller: &Caller, conversation: &str, id: &str) -> Reply {
     let watch =
         Operation::Watch { watcher: Watcher::Submission(id.to_owned()), after: None, subprotocol: false };
     let mut failures = 0;
     loop {
-        match watch.send(env, CONVERSATIONS, conversation, &[]).await {
+        match watch.send(env, caller, conversation, &[]).await {
             Ok(response) if response.status_code() != 101 => return Ok(response),
             Ok(response) => {
                 if let Some(frame) = Frames::accept(response)?.next().await {

@@ -12,9 +12,12 @@ use worker::Env;
 use worker::wasm_bindgen_futures::spawn_local;
 
 use super::alarm::Alarm;
+use super::listing::Listing;
 use super::sockets::Sockets;
-use crate::operation::{CONVERSATIONS, Operation, SHARED};
-use crate::platform;
+use crate::access::Caller;
+use crate::operation::Operation;
+use crate::shared::{Message, budget_object};
+use crate::{platform, stub};
 
 /// How often an object with work to do looks whether a deploy has mended its configuration.
 const BAD_CONFIG_RETRY_MS: u64 = 60_000;
@@ -23,6 +26,7 @@ pub struct ObjectHost {
     pub env: Env,
     pub alarm: Rc<Alarm>,
     pub sockets: Sockets,
+    pub listing: Listing,
     /// With a bad configuration, running would only use up retries and fail runs.
     pub may_run: Cell<bool>,
     /// Weak, because the conversation holds its host.
@@ -86,16 +90,18 @@ impl Host for ObjectHost {
     }
 
     fn call(&self, peer: Peer<'_>, message: Vec<u8>) -> LocalBoxFuture<'static, Result<Vec<u8>>> {
-        let (env, (binding, name)) = match peer {
-            Peer::Conversation(id) => (self.env.clone(), (CONVERSATIONS, id.to_owned())),
-            Peer::Budget(name) => (self.env.clone(), (SHARED, name.to_owned())),
+        let env = self.env.clone();
+        let (is_budget, name) = match peer {
+            Peer::Conversation(id) => (false, id.to_owned()),
+            Peer::Budget(name) => (true, budget_object(name)),
         };
         async move {
-            let mut response = Operation::Peer.send(&env, binding, &name, &message).await?;
-            match response.status_code() {
-                200 => Ok(response.bytes().await?),
-                status => Err(Error::failed(format!("HTTP {status}"))),
-            }
+            let response = if is_budget {
+                Message::Report.send(&env, &name, &message).await?
+            } else {
+                Operation::Peer.send(&env, &Caller::Owner, &name, &message).await?
+            };
+            stub::read(response).await.map_err(Error::failed)
         }
         .boxed_local()
     }
@@ -109,6 +115,9 @@ impl Host for ObjectHost {
     }
 
     fn emit(&self, event: &Event<'_>) {
+        if self.listing.note(event) {
+            self.alarm.follow(Wake::Now);
+        }
         self.sockets.broadcast(event, |id| self.conversation()?.submission(id).ok());
     }
 }

@@ -1,8 +1,9 @@
-//! The Durable Objects: thin shells over the core.
+//! The conversation's Durable Object: a thin shell over the core.
 
 mod alarm;
 mod bodies;
 mod host;
+mod listing;
 mod operations;
 mod sockets;
 
@@ -12,34 +13,41 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use everturn::{Config, Conversation, Host, Wake};
-use everturn_durable_object::DurableStorage;
-use futures::future::select;
+use futures::future::{join, select};
+use futures::lock::Mutex;
 use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
 
 use self::alarm::Alarm;
 use self::host::ObjectHost;
+use self::listing::Listing;
 use self::sockets::Sockets;
+use crate::access::Caller;
+use crate::config::HostConfig;
 use crate::operation::Operation;
 use crate::reply::{Refusal, Reply};
-use crate::{Setup, config, platform};
+use crate::{Setup, config, platform, stub};
 
 /// One invocation has limits on time, CPU and subrequests, so long work passes from alarm to alarm.
 const HANDLER_TIME: Duration = Duration::from_secs(30);
+const LISTING_RETRY_MS: u64 = 30_000;
 
 /// The object that holds one conversation.
 pub struct ConversationObject {
+    id: String,
     conversation: Rc<Conversation>,
     host: Rc<ObjectHost>,
     /// With a bad configuration a conversation can still be read and deleted.
-    configured: Reply<()>,
+    config: Reply<HostConfig>,
+    /// Held while an end user's write is admitted, which is a call out, so that writes keep their order.
+    admitting: Mutex<()>,
 }
 
 impl ConversationObject {
     /// Reads no storage and sets no alarm.
     pub fn new(state: State, env: Env, setup: Setup) -> Self {
-        let (config, configured) = match config::load(&env, setup) {
-            Ok(config) => (config, Ok(())),
-            Err(error) => (Config::default(), Err(bad_config(error))),
+        let (core_config, config) = match config::load(&env, setup) {
+            Ok((core_config, config)) => (core_config, Ok(config)),
+            Err(error) => (Config::default(), Err(error)),
         };
         let (id, alarm) = (state.id().name().unwrap_or_default(), Rc::new(Alarm::new(&state)));
         let erased = Rc::clone(&alarm);
@@ -48,27 +56,30 @@ impl ConversationObject {
             env,
             alarm,
             sockets: Sockets::new(Rc::new(state)),
+            listing: Listing::default(),
             may_run: Cell::new(false),
             conversation: OnceCell::new(),
             driving: Rc::default(),
         });
-        let conversation = Rc::new(Conversation::open(id, storage, Rc::clone(&host) as Rc<dyn Host>, config));
+        let conversation =
+            Rc::new(Conversation::open(&id, storage, Rc::clone(&host) as Rc<dyn Host>, core_config));
         let _ = host.conversation.set(Rc::downgrade(&conversation));
-        let configured = configured.and_then(|()| conversation.check_config().map_err(bad_config));
-        host.may_run.set(configured.is_ok());
-        Self { conversation, host, configured }
+        let config = config
+            .and_then(|config| conversation.check_config().map(|()| config))
+            .map_err(Refusal::bad_config);
+        host.may_run.set(config.is_ok());
+        Self { id, conversation, host, config, admitting: Mutex::default() }
     }
 
     /// Applies an operation from the Worker.
-    pub async fn fetch(&self, mut request: Request) -> worker::Result<Response> {
+    pub async fn fetch(&self, request: Request) -> worker::Result<Response> {
         let reply = async {
-            let operation = Operation::of(&request)?;
-            let body = if request.inner().body().is_some() { request.bytes().await? } else { Vec::new() };
+            let ((operation, caller), body): ((Operation, Caller), _) = stub::receive(request).await?;
             // Deleting must work on a conversation whose work cannot start.
             if operation != Operation::Delete {
                 self.resume();
             }
-            self.apply(operation, &body).await
+            self.apply(operation, &caller, &body).await
         };
         reply.await.or_else(Refusal::into_response)
     }
@@ -77,24 +88,38 @@ impl ConversationObject {
     pub async fn alarm(&self) -> worker::Result<Response> {
         let stays_open = self.host.alarm.fired();
         self.resume();
-        let is_cut_short = stays_open && {
-            let (ended, limit) = (pin!(self.host.work_ended()), platform::sleep(HANDLER_TIME));
-            matches!(select(ended, limit).await, futures::future::Either::Right(_))
+        let work = async {
+            if stays_open && self.conversation.wake() == Wake::Now {
+                select(pin!(self.host.work_ended()), platform::sleep(HANDLER_TIME)).await;
+            }
         };
-        let wake = if is_cut_short { Wake::Now } else { self.conversation.wake() };
-        self.host.alarm.handler_returns(self.host.allowed(wake));
+        // A new instance cannot know what the last one left unsent.
+        let listed =
+            async { if !stays_open || self.host.listing.is_stale() { self.list().await } else { Ok(()) } };
+        let (_, mut listed) = join(work, listed).await;
+        if listed.is_ok() && self.host.listing.is_stale() {
+            listed = self.list().await;
+        }
+        let wake = match (self.host.allowed(self.conversation.wake()), listed) {
+            (Wake::Now, _) => Wake::Now,
+            (Wake::At(at), Err(_)) => Wake::At(at.min(platform::now() + LISTING_RETRY_MS)),
+            (Wake::Never, Err(_)) => Wake::At(platform::now() + LISTING_RETRY_MS),
+            (_, Ok(())) if self.host.listing.is_stale() => Wake::Now,
+            (wake, Ok(())) => wake,
+        };
+        self.host.alarm.handler_returns(wake);
         Response::empty()
     }
 
     /// Handles a frame from a client.
     pub async fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
-        if self.host.sockets.is_client(socket) {
+        if let Some(caller) = self.host.sockets.sender(socket) {
             self.resume();
             let bytes = match message {
                 WebSocketIncomingMessage::String(text) => text.into_bytes(),
                 WebSocketIncomingMessage::Binary(bytes) => bytes,
             };
-            self.apply_frame(socket, &bytes).await;
+            self.apply_frame(socket, &caller, &bytes).await;
         }
     }
 
@@ -109,23 +134,8 @@ impl ConversationObject {
             self.host.wake(Wake::Now);
         }
     }
-}
 
-fn bad_config(error: everturn::Error) -> Refusal {
-    Refusal::new(500, "bad_config", format!("the configuration is wrong: {error}"))
-}
-
-/// The object that holds one daily budget.
-pub struct SharedObject(DurableStorage);
-
-impl SharedObject {
-    /// Reads no storage.
-    pub fn new(state: &State) -> Self {
-        Self(everturn_durable_object::open(state.storage()))
-    }
-
-    /// Takes a conversation's report.
-    pub async fn fetch(&self, mut request: Request) -> worker::Result<Response> {
-        Response::from_bytes(everturn::serve_budget(&self.0, &request.bytes().await?).await)
+    async fn list(&self) -> Reply<()> {
+        self.host.listing.send(&self.id, &self.conversation, &self.host.env).await
     }
 }

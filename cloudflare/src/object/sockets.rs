@@ -1,19 +1,22 @@
 //! The object's hibernating sockets, and what each is sent.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{LazyCell, RefCell, RefMut};
 use std::rc::Rc;
 
 use everturn::{Event, Progress, Snapshot, Submission};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
-use worker::{Response, ResponseBuilder, State, WebSocket, WebSocketPair};
+use worker::{Response, ResponseBuilder, State, WebSocket, WebSocketPair, WebSocketRequestResponsePair};
 
+use crate::access::{Caller, redacted_event};
 use crate::operation::Watcher;
+use crate::platform;
 use crate::reply::{Refusal, Reply};
 
 /// Open sockets, event streams and waits of one conversation.
 const MOST_SOCKETS: usize = 4096;
 const NORMAL_CLOSURE: u16 = 1000;
+const TOKEN_EXPIRED: u16 = 4401;
 
 // Takes a JavaScript string, so that a frame is converted once however many get it.
 #[wasm_bindgen]
@@ -23,10 +26,23 @@ extern "C" {
     fn send(this: &Outlet, frame: &JsValue) -> Result<(), JsValue>;
 }
 
+/// Who is at the other end. It is stored with the socket, and so survives hibernation.
+#[derive(Serialize, Deserialize)]
+pub struct Subscriber {
+    pub watcher: Watcher,
+    pub caller: Caller,
+}
+
+impl Subscriber {
+    fn of(socket: &WebSocket) -> Option<Self> {
+        serde_json::from_str(&socket.deserialize_attachment::<String>().ok()??).ok()
+    }
+}
+
 pub struct Sockets {
     state: Rc<State>,
     /// Read from the runtime at first use, since they outlive hibernation.
-    open: RefCell<Option<Vec<(WebSocket, Watcher)>>>,
+    open: RefCell<Option<Vec<(WebSocket, Subscriber)>>>,
 }
 
 impl Sockets {
@@ -34,46 +50,41 @@ impl Sockets {
         Self { state, open: RefCell::new(None) }
     }
 
-    fn open(&self) -> RefMut<'_, Vec<(WebSocket, Watcher)>> {
-        RefMut::map(self.open.borrow_mut(), |open| {
-            open.get_or_insert_with(|| {
-                let with_watcher = |socket: WebSocket| Some((socket.deserialize_attachment().ok()??, socket));
-                self.state
-                    .get_websockets()
-                    .into_iter()
-                    .filter_map(with_watcher)
-                    .map(|(watcher, socket)| (socket, watcher))
-                    .collect()
-            })
-        })
+    fn open(&self) -> RefMut<'_, Vec<(WebSocket, Subscriber)>> {
+        let subscribed = |socket| Subscriber::of(&socket).map(|subscriber| (socket, subscriber));
+        let all = || self.state.get_websockets().into_iter().filter_map(subscribed).collect();
+        RefMut::map(self.open.borrow_mut(), |open| open.get_or_insert_with(all))
     }
 
     pub fn accept(
         &self,
-        watcher: Watcher,
+        subscriber: Subscriber,
         snapshot: Option<&Snapshot>,
         subprotocol: Option<&str>,
     ) -> Reply<Response> {
         if self.open().len() >= MOST_SOCKETS {
-            return Err(Refusal::new(
-                429,
-                "too_many_sockets",
-                format!("a conversation takes at most {MOST_SOCKETS} watchers"),
-            ));
+            let message = format!("a conversation takes at most {MOST_SOCKETS} watchers");
+            return Err(Refusal::new(429, "too_many_sockets", message));
         }
         let WebSocketPair { client, server } = WebSocketPair::new()?;
         self.state.as_raw().accept_websocket(server.as_ref()).map_err(worker::Error::from)?;
-        server.serialize_attachment(&watcher)?;
+        server.serialize_attachment(serde_json::to_string(&subscriber).map_err(everturn::Error::from)?)?;
+        if subscriber.watcher == Watcher::Client {
+            // Browsers cannot send protocol pings. The runtime answers these without waking the object.
+            self.state.set_websocket_auto_response(
+                &WebSocketRequestResponsePair::new("ping", "pong").map_err(worker::Error::from)?,
+            );
+        }
         if let Some(snapshot) = snapshot {
             let json = serde_json::to_string(snapshot).map_err(everturn::Error::from)?;
-            let is_stream = watcher == Watcher::EventStream;
+            let is_stream = subscriber.watcher == Watcher::EventStream;
             server.send_with_str(if is_stream {
                 server_sent(&json, Some(snapshot.view.last_seq))
             } else {
                 json
             })?;
         }
-        self.open().push((server, watcher));
+        self.open().push((server, subscriber));
         let response = ResponseBuilder::new().with_status(101).with_websocket(client);
         Ok(match subprotocol {
             Some(subprotocol) => response.with_header("sec-websocket-protocol", subprotocol)?.empty(),
@@ -81,8 +92,11 @@ impl Sockets {
         })
     }
 
-    pub fn is_client(&self, socket: &WebSocket) -> bool {
-        matches!(socket.deserialize_attachment(), Ok(Some(Watcher::Client)))
+    /// Who sent a frame, if they may still be listened to.
+    pub fn sender(&self, socket: &WebSocket) -> Option<Caller> {
+        let Subscriber { caller, .. } =
+            Subscriber::of(socket).filter(|subscriber| subscriber.watcher == Watcher::Client)?;
+        (!close_if_expired(socket, &caller, platform::now)).then_some(caller)
     }
 
     pub fn close(&self, socket: &WebSocket) {
@@ -96,15 +110,19 @@ impl Sockets {
         if open.is_empty() {
             return;
         }
-        let json = std::cell::LazyCell::new(|| serde_json::to_string(event).unwrap_or_default());
-        let for_clients = std::cell::LazyCell::new(|| JsValue::from_str(&json));
         let seq = if let Event::Entry { entry } = event { Some(entry.seq) } else { None };
-        let for_streams = std::cell::LazyCell::new(|| JsValue::from_str(&server_sent(&json, seq)));
-        open.retain(|(socket, watcher)| {
-            let outlet = socket.as_ref().unchecked_ref::<Outlet>();
+        let whole = LazyCell::new(|| Encoded::new(serde_json::to_string(event).unwrap_or_default(), seq));
+        let redacted = LazyCell::new(|| redacted_event(event).map(|json| Encoded::new(json, seq)));
+        let now = LazyCell::new(platform::now);
+        open.retain(|(socket, Subscriber { watcher, caller })| {
+            if close_if_expired(socket, caller, || *now) {
+                return false;
+            }
             let stays = match (watcher, event) {
-                (Watcher::Client, _) => outlet.send(&for_clients).is_ok(),
-                (Watcher::EventStream, _) => outlet.send(&for_streams).is_ok(),
+                (Watcher::Client | Watcher::EventStream, _) => {
+                    let encoded = caller.grant().and_then(|_| redacted.as_ref()).unwrap_or_else(|| &whole);
+                    socket.as_ref().unchecked_ref::<Outlet>().send(encoded.for_watcher(watcher)).is_ok()
+                }
                 (Watcher::Submission(id), Event::Settled { submission }) if submission.id == *id => {
                     !send(socket, submission)
                 }
@@ -120,6 +138,36 @@ impl Sockets {
             }
             stays
         });
+    }
+}
+
+/// Checked when there is something to send or to do, so that no timer keeps the object awake.
+fn close_if_expired(socket: &WebSocket, caller: &Caller, now: impl FnOnce() -> u64) -> bool {
+    let has_expired = caller.grant().is_some() && caller.has_expired(now());
+    if has_expired {
+        let _ = socket.close(Some(TOKEN_EXPIRED), Some("the token has expired"));
+    }
+    has_expired
+}
+
+/// One event, converted at most once for each kind of watcher.
+struct Encoded {
+    json: String,
+    seq: Option<u64>,
+    frame: std::cell::OnceCell<JsValue>,
+    server_sent: std::cell::OnceCell<JsValue>,
+}
+
+impl Encoded {
+    fn new(json: String, seq: Option<u64>) -> Self {
+        Self { json, seq, frame: Default::default(), server_sent: Default::default() }
+    }
+
+    fn for_watcher(&self, watcher: &Watcher) -> &JsValue {
+        match watcher {
+            Watcher::EventStream => self.server_sent.get_or_init(|| server_sent(&self.json, self.seq).into()),
+            _ => self.frame.get_or_init(|| self.json.as_str().into()),
+        }
     }
 }
 

@@ -1,0 +1,53 @@
+//! `GET /v1/conversations`.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::json;
+use worker::Env;
+
+use crate::access::{self, Caller, Right};
+use crate::reply::{self, Refusal, Reply};
+use crate::shared::directory::{self, Query, ids_with};
+
+const DEFAULT_LENGTH: u32 = 50;
+const LONGEST: u32 = 200;
+
+pub struct ListRequest {
+    pub limit: Option<u32>,
+    pub cursor: Option<String>,
+    /// Only this user's own. An end user's token has its scope whatever this says.
+    pub user: Option<String>,
+}
+
+pub async fn list(env: &Env, caller: &Caller, request: ListRequest) -> Reply {
+    let limit = request.limit.unwrap_or(DEFAULT_LENGTH);
+    if !(1..=LONGEST).contains(&limit) {
+        return Err(Refusal::invalid(format!("limit must be from 1 to {LONGEST}")));
+    }
+    let ids = match caller.grant() {
+        Some(grant) => {
+            let only = grant.conversation.clone().map(|id| (id.clone(), id));
+            let ids = only.unwrap_or_else(|| ids_with(&access::prefix_of(&grant.user)));
+            caller.require(Right::Read, &ids.0)?;
+            Some(ids)
+        }
+        None => request
+            .user
+            .map(|user| access::check_user(&user).map(|()| ids_with(&access::prefix_of(&user))))
+            .transpose()?,
+    };
+    let read = |cursor: String| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
+    let cursor = request
+        .cursor
+        .map(|cursor| read(cursor).ok_or_else(|| Refusal::invalid("cursor is not the `next` of a page")))
+        .transpose()?;
+
+    let mut conversations = directory::find(env, Query { ids, cursor, limit: limit + 1 }).await?;
+    let has_more = conversations.len() > limit as usize;
+    conversations.truncate(limit as usize);
+    let next = conversations
+        .last()
+        .filter(|_| has_more)
+        .map(|last| URL_SAFE_NO_PAD.encode(json!([last.updated_at, last.id]).to_string()));
+    reply::json(200, &json!({ "conversations": conversations, "next": next }))
+}

@@ -1,0 +1,122 @@
+//! Routes about end users: their tokens, their usage and their data.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use worker::Env;
+
+use super::auth::owner_token;
+use super::route::check_id;
+use crate::access::{self, Caller, Grant, Right, token};
+use crate::operation::Operation;
+use crate::reply::{self, Refusal, Reply};
+use crate::shared::directory::{self, Query};
+use crate::shared::user::{self, Visit};
+use crate::shared::{Message, budget_object};
+use crate::{platform, stub};
+
+const DEFAULT_TTL_SECONDS: u32 = 3600;
+/// A token cannot be revoked by itself, so it must not last long.
+const LONGEST_TTL_SECONDS: u32 = 7 * 24 * 3600;
+/// One request has a limited number of subrequests.
+const DELETIONS_PER_REQUEST: u32 = 250;
+const DELETIONS_AT_ONCE: usize = 6;
+const ALL_RIGHTS: [Right; 4] = [Right::Read, Right::Write, Right::Approve, Right::Signal];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    user: String,
+    conversation: Option<String>,
+    rights: Option<Vec<Right>>,
+    ttl_seconds: Option<u32>,
+    daily_budget_usd: Option<f64>,
+}
+
+pub fn mint(env: &Env, request: TokenRequest) -> Reply {
+    let TokenRequest { user, conversation, rights, ttl_seconds, daily_budget_usd } = request;
+    access::check_user(&user)?;
+    let ttl = ttl_seconds.unwrap_or(DEFAULT_TTL_SECONDS);
+    if !(1..=LONGEST_TTL_SECONDS).contains(&ttl) {
+        return Err(Refusal::invalid(format!("ttl_seconds must be from 1 to {LONGEST_TTL_SECONDS}")));
+    }
+    if daily_budget_usd.is_some_and(|usd| usd <= 0.0) {
+        return Err(Refusal::invalid("daily_budget_usd must be above 0"));
+    }
+    let asked = rights.unwrap_or_else(|| vec![Right::Read, Right::Write]);
+    // Writing and approving show the conversation anyway. Signalling, for webhooks, does not.
+    let reads = asked.iter().any(|right| *right != Right::Signal);
+    let rights = ALL_RIGHTS
+        .into_iter()
+        .filter(|right| asked.contains(right) || (*right == Right::Read && reads))
+        .collect();
+    let expires_at = platform::now() + u64::from(ttl) * 1000;
+    let grant = Grant {
+        user,
+        conversation: conversation.map(check_id).transpose()?,
+        rights,
+        expires_at,
+        daily_budget_usd,
+    };
+    let token = token::mint(&grant, &owner_token(env)?)
+        .ok_or_else(|| everturn::Error::failed("the token could not be signed"))?;
+    reply::json(200, &json!({ "token": token, "expires_at": expires_at, "prefix": grant.prefix() }))
+}
+
+pub fn me(caller: &Caller) -> Reply {
+    let grant = caller.grant();
+    let description = json!({
+        "owner": grant.is_none(),
+        "user": grant.map(|grant| &grant.user),
+        "conversation": grant.and_then(|grant| grant.conversation.as_ref()),
+        "prefix": grant.and_then(Grant::prefix),
+        "rights": grant.map_or(&ALL_RIGHTS[..], |grant| &grant.rights),
+        "expires_at": grant.map(|grant| grant.expires_at),
+    });
+    reply::json(200, &description)
+}
+
+pub async fn usage(env: &Env, user: &str) -> Reply {
+    let today: Value = Message::Spent.ask(env, &budget_object(&access::budget_of(user)), &[]).await?;
+    let shard = directory::shard_of(&access::prefix_of(user));
+    let (conversations, cost_usd): (u64, f64) =
+        Message::Total(own_conversations(user)).ask(env, &shard, &[]).await?;
+    reply::json(
+        200,
+        &json!({ "user": user, "today": today, "conversations": conversations, "cost_usd": cost_usd }),
+    )
+}
+
+/// Their records go last, so a request that is cut off can be made again.
+pub async fn delete(env: &Env, user: &str) -> Reply {
+    let own: Vec<String> =
+        directory::find(env, own_conversations(user)).await?.into_iter().map(|summary| summary.id).collect();
+    let mut deleted = delete_conversations(env, &own).await?;
+    if own.len() == DELETIONS_PER_REQUEST as usize {
+        return reply::json(202, &json!({ "deleted": deleted, "done": false, "shared": [] }));
+    }
+    let visits: Vec<Visit> = Message::Visits.ask(env, &user::object(user), &[]).await?;
+    let (created, shared): (Vec<_>, Vec<_>) = visits.into_iter().partition(|visit| visit.is_creator);
+    let ids = |visits: Vec<Visit>| visits.into_iter().map(|visit| visit.conversation).collect::<Vec<_>>();
+    deleted += delete_conversations(env, &ids(created)).await?;
+    for object in [budget_object(&access::budget_of(user)), user::object(user)] {
+        Message::Erase.ask::<()>(env, &object, &[]).await?;
+    }
+    reply::json(200, &json!({ "deleted": deleted, "done": true, "shared": ids(shared) }))
+}
+
+fn own_conversations(user: &str) -> Query {
+    Query {
+        ids: Some(directory::ids_with(&access::prefix_of(user))),
+        cursor: None,
+        limit: DELETIONS_PER_REQUEST,
+    }
+}
+
+async fn delete_conversations(env: &Env, ids: &[String]) -> Reply<usize> {
+    let delete = async |id: &String| {
+        stub::read(Operation::Delete.send(env, &Caller::Owner, id, &[]).await?).await.map(drop)
+    };
+    stream::iter(ids).map(delete).buffer_unordered(DELETIONS_AT_ONCE).try_collect::<()>().await?;
+    Ok(ids.len())
+}

@@ -1,0 +1,88 @@
+//! State that conversations share. One class serves it all, each part in objects of its own, so a new kind
+//! of state needs no new binding.
+
+pub mod directory;
+pub mod user;
+
+use everturn::storage::Storage;
+use everturn_durable_object::DurableStorage;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use worker::{Env, Request, Response, State};
+
+use self::directory::{Directory, Query};
+use self::user::{User, Write};
+use crate::reply::{self, Refusal, Reply};
+use crate::stub::{self, Payload};
+use crate::{json, platform};
+
+const BINDING: &str = "SHARED";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// To a budget, with the core's report as the body.
+    Report,
+    /// To a budget.
+    Spent,
+    /// To a directory shard, with the summary as the body.
+    List,
+    Unlist(String),
+    Find(Query),
+    Total(Query),
+    /// To a user.
+    Admit(Write),
+    Visits,
+    /// To any of them.
+    Erase,
+}
+
+impl Message {
+    pub async fn send(&self, env: &Env, object: &str, body: &[u8]) -> worker::Result<Response> {
+        stub::send(env, BINDING, object, self, Payload::Bytes(body)).await
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, env: &Env, object: &str, body: &[u8]) -> Reply<T> {
+        stub::read_json(self.send(env, object, body).await?).await
+    }
+}
+
+pub fn budget_object(name: &str) -> String {
+    format!("budget/{name}")
+}
+
+/// One daily budget, one shard of the directory, or one end user.
+pub struct SharedObject {
+    storage: DurableStorage,
+    directory: Directory,
+    user: User,
+}
+
+impl SharedObject {
+    /// Reads no storage.
+    pub fn new(state: &State) -> Self {
+        let (storage, directory) =
+            (everturn_durable_object::open(state.storage()), Directory::new(state.storage().sql()));
+        Self { storage, directory, user: User::default() }
+    }
+
+    /// Answers a message.
+    pub async fn fetch(&self, request: Request) -> worker::Result<Response> {
+        self.answer(request).await.or_else(Refusal::into_response)
+    }
+
+    async fn answer(&self, request: Request) -> Reply {
+        let (message, body) = stub::receive(request).await?;
+        match message {
+            Message::Report => Ok(Response::from_bytes(everturn::serve_budget(&self.storage, &body).await)?),
+            Message::Spent => reply::json(200, &everturn::budget_spent(&self.storage, platform::now())?),
+            Message::List => reply::json(200, &self.directory.list(&json::parse(&body)?)?),
+            Message::Unlist(id) => reply::json(200, &self.directory.unlist(&id)?),
+            Message::Find(query) => reply::json(200, &self.directory.find(&query)?),
+            Message::Total(query) => reply::json(200, &self.directory.total(&query)?),
+            Message::Admit(write) => reply::json(200, &self.user.admit(&self.storage, &write)?),
+            Message::Visits => reply::json(200, &user::visits(&self.storage)?),
+            Message::Erase => reply::json(200, &self.storage.erase()?),
+        }
+    }
+}
