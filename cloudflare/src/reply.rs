@@ -31,6 +31,10 @@ impl Refusal {
         Self::new(500, "bad_config", format!("the configuration is wrong: {error}"))
     }
 
+    pub fn token_expired() -> Self {
+        Self::new(401, "token_expired", "the token has expired")
+    }
+
     pub fn retry_after(self, seconds: u32) -> Self {
         Self { retry_after_seconds: Some(seconds), ..self }
     }

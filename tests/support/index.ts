@@ -5,6 +5,7 @@ export * from "./client.ts";
 export * from "./model/index.ts";
 export * from "./scripts.ts";
 export * from "./tool-server.ts";
+export * from "./users.ts";
 export * from "./waiting.ts";
 export * from "./watchers.ts";
 export { builtWorker } from "./workerd.ts";

@@ -30,7 +30,7 @@ pub fn authenticate(request: &Request, env: &Env) -> Reply<Caller> {
         token::verify(&presented, &owner_token).ok_or_else(|| unauthorized("the token is not valid"))?,
     );
     if caller.has_expired(platform::now()) {
-        return Err(Refusal::new(401, "token_expired", "the token has expired"));
+        return Err(Refusal::token_expired());
     }
     Ok(caller)
 }

@@ -96,7 +96,7 @@ impl Sockets {
     pub fn sender(&self, socket: &WebSocket) -> Option<Caller> {
         let Subscriber { caller, .. } =
             Subscriber::of(socket).filter(|subscriber| subscriber.watcher == Watcher::Client)?;
-        (!close_if_expired(socket, &caller, platform::now)).then_some(caller)
+        (!close_if_expired(socket, &Watcher::Client, &caller, platform::now)).then_some(caller)
     }
 
     pub fn close(&self, socket: &WebSocket) {
@@ -115,7 +115,7 @@ impl Sockets {
         let redacted = LazyCell::new(|| redacted_event(event).map(|json| Encoded::new(json, seq)));
         let now = LazyCell::new(platform::now);
         open.retain(|(socket, Subscriber { watcher, caller })| {
-            if close_if_expired(socket, caller, || *now) {
+            if close_if_expired(socket, watcher, caller, || *now) {
                 return false;
             }
             let stays = match (watcher, event) {
@@ -142,9 +142,18 @@ impl Sockets {
 }
 
 /// Checked when there is something to send or to do, so that no timer keeps the object awake.
-fn close_if_expired(socket: &WebSocket, caller: &Caller, now: impl FnOnce() -> u64) -> bool {
+fn close_if_expired(
+    socket: &WebSocket,
+    watcher: &Watcher,
+    caller: &Caller,
+    now: impl FnOnce() -> u64,
+) -> bool {
     let has_expired = caller.grant().is_some() && caller.has_expired(now());
     if has_expired {
+        // A socket's close can be slow to complete, so a client is told first.
+        if *watcher == Watcher::Client {
+            send(socket, &serde_json::json!({ "type": "error", "error": Refusal::token_expired() }));
+        }
         let _ = socket.close(Some(TOKEN_EXPIRED), Some("the token has expired"));
     }
     has_expired
