@@ -29,6 +29,8 @@ pub mod limits;
 pub mod model;
 mod peer;
 mod settings;
+#[cfg(feature = "testing")]
+pub mod sim;
 mod spend;
 mod state;
 pub mod storage;

@@ -31,7 +31,7 @@ type SignalCheck = fn(&RawValue) -> serde_json::Result<()>;
 pub struct Extension {
     name: String,
     always_on: bool,
-    tools: Vec<Rc<Tool>>,
+    pub(crate) tools: Vec<Rc<Tool>>,
     tasks: Vec<Kind>,
     signals: Vec<(String, SignalCheck)>,
     models: Vec<(String, Callback<Routing, String>)>,
