@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::object::Object;
 use super::{fail, passed};
-use crate::storage::MemoryStorage;
+use crate::storage::{MemoryStorage, Storage, Write};
 use crate::{
     Conversation, ConversationId, Entry, Input, PageRequest, Result, Settings, Submission, Tx, View, Wake,
     limits,
@@ -162,9 +162,18 @@ impl Client {
         Rows { read: self.0.rows_read.get(), written: self.0.working.rows_written() }
     }
 
-    /// What is flushed. Only read it.
+    /// What is flushed, for reading.
     pub fn storage(&self) -> &MemoryStorage {
         &self.0.flushed
+    }
+
+    /// Ends the conversation's process and changes its storage, as damage or another release would.
+    pub fn tamper(&self, writes: Vec<Write>) {
+        self.0.crash();
+        for storage in [&self.0.working, &self.0.flushed] {
+            passed(storage.write(writes.clone()));
+            drop(storage.flush());
+        }
     }
 
     /// Ends the conversation's process, if it has one, and loses what is not flushed.

@@ -15,6 +15,7 @@ use super::{Asked, Client, Plan, Report, Response};
 use crate::host::millis;
 use crate::http::Request;
 use crate::model::ModelInfo;
+use crate::storage::MemoryStorage;
 use crate::{Config, Extension, Peer, Result, Wake};
 
 /// Long enough for every retry and lease to end.
@@ -48,6 +49,11 @@ impl World {
     /// The client of the conversation with this id.
     pub fn client(&self, id: &str) -> Client {
         Client(self.object(Peer::Conversation(id)))
+    }
+
+    /// What is flushed of the ledger of the daily budget with this name, for reading.
+    pub fn ledger(&self, name: &str) -> MemoryStorage {
+        self.object(Peer::Budget(name)).flushed.clone()
     }
 
     /// Replaces the configuration and ends every process, as a redeploy does.

@@ -1,5 +1,4 @@
 //! Storage in memory, and the conformance suite's eye for faults.
-#![cfg(test)]
 
 use std::ops::Range;
 

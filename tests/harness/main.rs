@@ -1,0 +1,24 @@
+//! How the core behaves. A test that calls `sim::check` also holds under every crash and under seeded faults.
+#![cfg(test)]
+
+mod approvals;
+mod budgets;
+mod caps;
+mod compaction;
+mod costs;
+mod deletion;
+mod documents;
+mod extensions;
+mod forks;
+mod hooks;
+mod inbox;
+mod memory_storage;
+mod models;
+mod recovery;
+mod repair;
+mod simulator;
+mod support;
+mod task_trees;
+mod tasks;
+mod tools;
+mod versions;
