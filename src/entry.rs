@@ -164,7 +164,12 @@ impl Entry {
 
     pub(crate) fn size(&self) -> Size {
         const ROLE_AND_FRAMING: usize = 16;
-        let mut size = Size { text: ROLE_AND_FRAMING, ..Size::default() };
+        const LEAD_OF_A_SUMMARY_OR_NOTE: usize = 80;
+        let lead = match self.kind {
+            EntryKind::Compaction | EntryKind::Reset => LEAD_OF_A_SUMMARY_OR_NOTE,
+            _ => self.author.as_ref().map_or(0, String::len),
+        };
+        let mut size = Size { text: ROLE_AND_FRAMING + lead, ..Size::default() };
         for block in &self.content {
             size.replay += block.replay().map_or(0, json_size);
             match block {

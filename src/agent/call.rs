@@ -69,8 +69,10 @@ impl Task for ToolCall {
         };
         self.conclude(&cx, &selection, output).await
     }
+}
 
-    async fn clean_up(self, cx: Cx, cause: Error) -> Result<()> {
+impl ToolCall {
+    pub fn fail(self, tx: &mut Tx<'_>, cause: &Error) -> Result<()> {
         let message = match (&self.phase, cause.code) {
             (Phase::Check | Phase::Decide, ErrorCode::Aborted) => {
                 "The call was stopped before it ran.".to_owned()
@@ -80,12 +82,9 @@ impl Task for ToolCall {
             (_, ErrorCode::RestartLimit) => format!("The call was given up, as {cause}. {UNKNOWN_OUTCOME}"),
             _ => format!("The call failed: {cause}"),
         };
-        cx.on_commit(move |tx| tx.append_result(&self.call, ToolOutput::error(message), true));
-        Ok(())
+        tx.append_result(&self.call, ToolOutput::error(message), true)
     }
-}
 
-impl ToolCall {
     fn executing(self, tool: &Tool) -> Self {
         Self { phase: Phase::Execute { replay_safe: tool.replay_safe }, ..self }
     }

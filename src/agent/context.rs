@@ -146,10 +146,11 @@ impl Core {
             {
                 return Ok(cached);
             }
-            let mut walk = Walk::from(through);
+            let (mut walk, epoch) = (Walk::from(through), self.state()?.head(self.storage(), of)?.epoch);
             while !walk.is_done() && walk.next > forked_at {
-                let page =
-                    self.storage().entries(of.0, walk.floor.max(forked_at + 1)..walk.next + 1, PAGE)?;
+                // The entry at the epoch says how much before it is needed.
+                let first = walk.floor.max(forked_at + 1).max(if epoch <= walk.next { epoch } else { 0 });
+                let page = self.storage().entries(of.0, first..walk.next + 1, PAGE)?;
                 if page.is_empty() {
                     walk.next = forked_at;
                 }

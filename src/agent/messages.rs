@@ -142,7 +142,9 @@ fn note<'a>(text: impl Into<String>) -> Cow<'a, Block> {
 
 fn readable(content: &[Block], with_images: bool) -> Vec<Cow<'_, Block>> {
     let blocks = content.iter().filter_map(|block| match block {
-        Block::Text { text, .. } if !text.trim().is_empty() => Some(Cow::Borrowed(block)),
+        Block::Text { text, .. } if text.trim().is_empty() => None,
+        Block::Text { text, replay: Some(_) } => Some(note(text)),
+        Block::Text { .. } => Some(Cow::Borrowed(block)),
         Block::Image(_) if with_images => Some(Cow::Borrowed(block)),
         Block::Image(_) => Some(note("[An image was here. This model could not take it.]")),
         _ => None,

@@ -52,7 +52,7 @@ impl Task for Run {
 
     async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
         if cx.was_cut_off() {
-            self.estimate_cut_request(&cx).await;
+            self.estimate_cut_request(&cx).await?;
             cx.commit_unflushed(|tx| keep_partial(tx, false))?;
         }
         // From here on, memory knows what this attempt has used.
@@ -114,19 +114,19 @@ impl Task for Run {
         }
     }
 
-    async fn clean_up(self, cx: Cx, cause: Error) -> Result<()> {
-        self.estimate_cut_request(&cx).await;
-        cx.on_commit(move |tx| {
-            keep_partial(tx, cause.code == ErrorCode::Aborted)?;
-            self.settle(tx, &Ending { error: Some(cause), ..Ending::default() }, None)
-        });
-        Ok(())
+    async fn clean_up(self, cx: Cx, _: Error) -> Result<()> {
+        self.estimate_cut_request(&cx).await
     }
 }
 
 impl Run {
     pub fn new(ticket: Ticket) -> Self {
         Self { tickets: vec![ticket], ..Self::default() }
+    }
+
+    pub fn fail(self, tx: &mut Tx<'_>, cause: Error) -> Result<()> {
+        keep_partial(tx, cause.code == ErrorCode::Aborted)?;
+        self.settle(tx, &Ending { error: Some(cause), ..Ending::default() }, None)
     }
 
     pub fn settle(&self, tx: &mut Tx<'_>, ending: &Ending, answer: Option<&Entry>) -> Result<()> {
@@ -224,21 +224,25 @@ impl Run {
     }
 
     /// A crash takes with it what the provider had reported, but the request was still paid for.
-    async fn estimate_cut_request(&self, cx: &Cx) {
+    async fn estimate_cut_request(&self, cx: &Cx) -> Result<()> {
         let core = cx.core();
         let streamed = match core.drafts.borrow().get(&cx.task_id()) {
-            Some(draft) if draft.spent.is_some() => return,
+            Some(draft) if draft.spent.is_some() => return Ok(()),
             Some(draft) => draft.bytes,
             None if cx.was_cut_off() => 0,
-            None => return,
+            None => return Ok(()),
         };
-        let name = self.turn.model.clone().or_else(|| cx.settings().ok()?.model.clone());
-        if let Some(model) = name.and_then(|name| core.model(&name).ok())
-            && let Ok(context) = core.context(cx.conversation()).await
-        {
-            let usage = attempt::estimate(&model, context.tokens(), streamed);
-            core.drafts.borrow_mut().entry(cx.task_id()).or_default().spent = Some((model.name, usage));
-        }
+        let name = self.turn.model.clone().or(cx.settings()?.model.clone());
+        let Some(model) = name.and_then(|name| core.model(&name).ok()) else { return Ok(()) };
+        let context = match core.context(cx.conversation()).await {
+            Err(error) if error.code == ErrorCode::Storage => return Err(error),
+            // A fork that has no context yet has sent nothing.
+            Err(_) => return Ok(()),
+            Ok(context) => context,
+        };
+        let usage = attempt::estimate(&model, context.tokens(), streamed);
+        core.drafts.borrow_mut().entry(cx.task_id()).or_default().spent = Some((model.name, usage));
+        Ok(())
     }
 }
 

@@ -18,15 +18,15 @@ use crate::core::Core;
 use crate::fork::Release;
 use crate::spend::Settlement;
 use crate::storage::{SEQ_END, Storage};
-use crate::task::kind::Kind;
+use crate::task::kind::{Kind, read};
 use crate::{
     Answer, Config, ConversationId, Document, Error, ErrorCode, Extension, Handle, Host, Id, Input, Page,
     PageRequest, Progress, Result, Settings, Submission, Task, Tx, Wake, document, json, limits,
 };
 
 const BUILT_IN_TASKS: &[Kind] = &[
-    Kind::of::<Run>(),
-    Kind::of::<ToolCall>(),
+    Kind { on_failure: |run, tx, cause| read::<Run>(run)?.fail(tx, cause), ..Kind::of::<Run>() },
+    Kind { on_failure: |call, tx, cause| read::<ToolCall>(call)?.fail(tx, &cause), ..Kind::of::<ToolCall>() },
     Kind::of::<Compaction>(),
     Kind::of::<Warming>(),
     Kind::of::<Settlement>(),
@@ -131,6 +131,9 @@ impl Conversation {
         let id = task.into();
         self.durably(|tx| {
             tx.state.live_root()?;
+            if tx.state.unreadable.contains_key(&id) {
+                return tx.abort_unreadable(id);
+            }
             if tx.state.tasks.get(id).is_none_or(|task| task.housekeeping) {
                 return Err(Error::new(ErrorCode::NotFound, format!("no live task has the id {id}")));
             }

@@ -79,12 +79,7 @@ impl Tx<'_> {
         match self.state.root.as_ref().filter(|root| root.incarnation == fork).map(|root| root.life) {
             Some(Life::Attaching) => {}
             Some(Life::Live) => return Ok(()),
-            _ => {
-                return Err(Error::new(
-                    ErrorCode::Conflict,
-                    "the fork was deleted while it was being created",
-                ));
-            }
+            _ => return Err(was_deleted()),
         }
         self.task_named(Release::NAME).into_iter().for_each(|undo| self.discard(undo));
         let root = self.root_mut()?;
@@ -104,9 +99,14 @@ impl Tx<'_> {
     }
 
     pub(super) fn pin(&mut self, fork: Id, at: Option<u64>, current_settings: bool) -> Result<Bequest> {
-        let last_seq = self.head()?.last_seq;
+        if self.storage().record(&keys::of(keys::UNPINNED, fork))?.is_some() {
+            return Err(was_deleted());
+        }
+        let key = keys::of(keys::PINS, fork);
+        let (last_seq, pinned) = (self.head()?.last_seq, self.get::<u64>(&key)?);
         let root = self.state.live_root()?;
-        let (at, forked_at) = (at.unwrap_or(last_seq), root.forked_at());
+        // Asked again, "the newest entry" is the one it was the first time.
+        let (at, forked_at) = (at.or(pinned).unwrap_or(last_seq), root.forked_at());
         if at > last_seq {
             return Err(Error::invalid(format!("there is no entry {at} to fork at: the last is {last_seq}")));
         }
@@ -122,8 +122,7 @@ impl Tx<'_> {
         }
         limits::check("the depth of forks", ancestry.len(), limits::FORK_DEPTH)?;
 
-        let key = keys::of(keys::PINS, fork);
-        self.put(key.clone(), &self.get(&key)?.unwrap_or(at).max(at))?;
+        self.put(key, &pinned.unwrap_or(at).max(at))?;
         // Settings come from this conversation even for an inherited entry, so a fork cannot undo its narrowing.
         let settings_at = if current_settings { last_seq } else { at.max(forked_at) };
         let settings = document::stored(self.storage(), ConversationId::ROOT, Settings::NAME, settings_at)?;
@@ -139,4 +138,8 @@ impl Tx<'_> {
             .map(|(name, _)| Ok((name.clone(), document::stored(storage, ConversationId::ROOT, name, at)?)))
             .collect()
     }
+}
+
+fn was_deleted() -> Error {
+    Error::new(ErrorCode::Conflict, "the fork was deleted while it was being created")
 }

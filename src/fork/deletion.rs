@@ -7,28 +7,30 @@ use serde::{Deserialize, Serialize};
 
 use super::Request;
 use crate::core::Core;
-use crate::spend::{self, Lease};
+use crate::spend;
 use crate::state::{Life, Root, family, keys};
 use crate::storage::{SEQ_END, Scan, Write};
-use crate::{ConversationId, Cx, Document, Event, Id, Next, Peer, Result, Settings, Task, Tx, json};
+use crate::{
+    ConversationId, Cx, Document, ErrorCode, Event, Id, Next, Peer, Result, Settings, Task, Tx, json,
+};
 
 impl Core {
     /// Works on a conversation that cannot be read or has filled its storage too, unless it has forks.
     pub async fn delete(self: &Rc<Self>) -> Result<()> {
         let pins = keys::under(keys::PINS);
-        let has_forks =
-            self.storage().records(&pins.start..&pins.end, Scan::LAST).is_ok_and(|pins| !pins.is_empty());
+        let has_forks = match self.storage().records(&pins.start..&pins.end, Scan::LAST) {
+            Err(error) if error.is_transient() => return Err(error),
+            pins => pins.is_ok_and(|pins| !pins.is_empty()),
+        };
         let root = match Root::load(self.storage()) {
             Err(error) if error.is_transient() || has_forks => return Err(error),
             root => root.ok().flatten(),
         };
-        let has_debts = root
-            .as_ref()
-            .is_some_and(|root| root.parent.is_some() || root.leases.values().any(Lease::is_open));
+        let has_debts = root.as_ref().is_some_and(|root| root.parent.is_some() || !root.leases.is_empty());
         if has_forks || has_debts {
             match self.commit(|tx| tx.mark_deleted()) {
                 Ok(()) => self.config.cache.forget(self.instance),
-                Err(error) if has_forks => return Err(error),
+                Err(error) if has_forks || error.code == ErrorCode::Storage => return Err(error),
                 Err(_) => {
                     self.unpin_from_parent(root.as_ref()).await?;
                     self.erase()?;
@@ -69,7 +71,8 @@ impl Core {
             Write::Delete { key: keys::INHERITANCE.to_owned() },
         ];
         writes.extend((1..=children).map(|log| Write::Truncate { log, from: 0 }));
-        let families = [keys::OUTCOMES, keys::DRAFTS, keys::INBOX, keys::SUBMISSIONS, keys::DECISIONS];
+        let families =
+            [keys::OUTCOMES, keys::DRAFTS, keys::INBOX, keys::SUBMISSIONS, keys::DECISIONS, keys::UNPINNED];
         writes.extend(families.map(|family| Write::DeleteRange(keys::under(family))));
         writes.push(Write::DeleteRange(keys::head(first_child)..keys::under(keys::HEADS).end));
         writes.push(Write::DeleteRange(keys::documents(first_child)..keys::under(keys::DOCUMENTS).end));
@@ -86,6 +89,12 @@ impl Core {
 
 impl Tx<'_> {
     fn mark_deleted(&mut self) -> Result<()> {
+        // Shared budgets still pay for the requests that this cuts off.
+        for id in self.state.tasks.running.clone() {
+            let shown = self.take_draft(id).1;
+            self.change_task(id, |task| task.requests.extend(shown.map(|request| (id, request))));
+            self.charge_cut_requests(id)?;
+        }
         for id in self.state.tasks.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             self.discard(id);
         }
@@ -102,13 +111,15 @@ impl Tx<'_> {
 
     pub(super) fn unpin(&mut self, fork: Id) -> Result<()> {
         let key = keys::of(keys::PINS, fork);
-        if self.storage().record(&key)?.is_none() {
-            return Ok(());
+        match self.state.root.as_ref().map(|root| root.life) {
+            // The request for the pin may yet arrive, late or again.
+            Some(Life::Live) => self.put(keys::of(keys::UNPINNED, fork), &())?,
+            Some(Life::Deleted) if self.storage().record(&key)?.is_some() => {
+                self.spawn_housekeeping(&Release::default(), self.now)?;
+            }
+            _ => return Ok(()),
         }
         self.delete(key);
-        if self.state.root.as_ref().is_some_and(|root| root.life == Life::Deleted) {
-            self.spawn_housekeeping(&Release::default(), self.now)?;
-        }
         Ok(())
     }
 }

@@ -126,7 +126,7 @@ async fn report(cx: &Cx, name: &str, wants_slice: bool) -> Result<Grant> {
         Ok((lease, tx.budget(name)))
     });
     let (Lease { day, spent, .. }, budget) = before.await?;
-    let report = Report { holder: cx.incarnation(), day, spent, budget, wants_slice };
+    let report = Report { holder: cx.incarnation(), day, at: cx.now(), spent, budget, wants_slice };
     let grant: Grant = cx.core().call(Peer::Budget(name), &report).await?;
     cx.commit_unflushed(|tx| {
         let lease = tx.lease(name);

@@ -59,6 +59,8 @@ impl Amount {
 pub struct Report {
     pub holder: Id,
     pub day: u64,
+    /// When it was sent. One that has been overtaken must not take a slice that nobody will give back.
+    pub at: u64,
     pub spent: Amount,
     pub budget: Budget,
     pub wants_slice: bool,
@@ -72,6 +74,7 @@ struct Account {
     day: u64,
     spent: Amount,
     leased: f64,
+    reported_at: u64,
 }
 
 /// Answers a message that a conversation sent to [`Peer::Budget`](crate::Peer::Budget). Each budget name
@@ -110,9 +113,13 @@ fn take_report(storage: &dyn Storage, report: &Report) -> Result<Grant> {
     let leased_to_others = (totals.leased - holder.leased).max(0.0);
     let left = 1.0 - totals.spent.share_of(report.budget) - leased_to_others;
     let grant = (left > 0.0).then(|| SLICE.min(left / 2.0).min(MOST_LEASED - leased_to_others).max(0.0));
-    holder.leased = grant.filter(|_| report.wants_slice).unwrap_or(0.0);
+    let is_overtaken = report.at < holder.reported_at;
+    if !is_overtaken {
+        (holder.leased, holder.reported_at) =
+            (grant.filter(|_| report.wants_slice).unwrap_or(0.0), report.at);
+    }
     totals.leased = leased_to_others + holder.leased;
     writes.push(Write::Put { key: TOTALS.to_owned(), value: json::encode(&totals)? });
     writes.push(Write::Put { key, value: json::encode(&holder)? });
-    storage.write(writes).map(|()| grant)
+    storage.write(writes).map(|()| grant.map(|slice| if is_overtaken { 0.0 } else { slice }))
 }

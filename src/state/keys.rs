@@ -17,6 +17,7 @@ pub const INBOX: &str = "i/";
 pub const SUBMISSIONS: &str = "s/";
 pub const DECISIONS: &str = "a/";
 pub const PINS: &str = "f/";
+pub const UNPINNED: &str = "u/";
 
 pub fn of(family: &str, id: Id) -> String {
     format!("{family}{id}")

@@ -57,6 +57,10 @@ impl Driver {
         self.review();
     }
 
+    pub fn is_live(&self, id: Id) -> bool {
+        self.live.borrow().contains_key(&id)
+    }
+
     pub fn is_current(&self, id: Id, start: u64) -> bool {
         self.live.borrow().get(&id).is_some_and(|(current, _)| *current == start)
     }
@@ -179,9 +183,8 @@ impl Core {
         let outage = self.driver.outage.take();
         let result = self.commit(|tx| {
             let tasks = &tx.state.tasks;
-            let live = self.driver.live.borrow();
             let cut_off: Vec<Id> =
-                tasks.running.iter().copied().filter(|id| !live.contains_key(id)).collect();
+                tasks.running.iter().copied().filter(|id| !self.driver.is_live(*id)).collect();
             tx.unsettled.extend(tasks.due(now, tx.state.is_paused()).map(|(_, id)| id));
             tx.unsettled.extend(&tasks.ready);
             cut_off.into_iter().for_each(|id| tx.interrupt(id, false));

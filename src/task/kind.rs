@@ -18,6 +18,9 @@ pub struct Kind {
     /// Whether this code can read the task's state.
     pub check: fn(&TaskRecord) -> Result<()>,
     pub start: fn(&TaskRecord, Cx) -> Result<Phase>,
+    /// Is part of the commit that ends a task which failed or was aborted. Unlike a clean-up, it cannot be
+    /// cut off or given up.
+    pub on_failure: fn(&TaskRecord, &mut Tx<'_>, Error) -> Result<()>,
 }
 
 impl Kind {
@@ -27,6 +30,7 @@ impl Kind {
             restart_limit: T::RESTART_LIMIT,
             check: |task| read::<T>(task).map(drop),
             start: start::<T>,
+            on_failure: |_, _, _| Ok(()),
         }
     }
 }

@@ -12,6 +12,10 @@ use crate::{ConversationId, Entry, Error, ErrorCode, Id, Result, Tx, json, limit
 
 const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(30);
 
+fn stopped() -> Error {
+    Error::new(ErrorCode::Aborted, "it was stopped")
+}
+
 impl Tx<'_> {
     /// Starts a task. If a task is committing, it owns the new one: aborting it aborts the new one first.
     pub fn spawn<T: Task>(&mut self, task: T) -> Result<Handle<T>> {
@@ -38,7 +42,21 @@ impl Tx<'_> {
 
     /// Stops a task and all that it owns. Each cleans up after its own children have ended.
     pub fn abort(&mut self, task: impl Into<Id>) {
-        self.stop(task.into(), &Error::new(ErrorCode::Aborted, "it was stopped"));
+        self.stop(task.into(), &stopped());
+    }
+
+    /// Removes a record that this code cannot read. Whatever it owned or held up is not known from it.
+    pub(crate) fn abort_unreadable(&mut self, id: Id) -> Result<()> {
+        self.is_dirty = true;
+        self.state.unreadable.remove(&id);
+        self.delete(keys::of(keys::INBOX, id));
+        self.delete(keys::of(keys::TASKS, id));
+        self.end_draft(id);
+        for child in self.state.tasks.children(id).collect::<Vec<_>>() {
+            self.abort(child);
+        }
+        self.unsettled.extend(self.state.tasks.iter().map(|(id, _)| id));
+        self.put(keys::of(keys::OUTCOMES, id), &Outcome::Err(stopped()))
     }
 
     pub(crate) fn spawn_with<T: Task>(
@@ -216,11 +234,14 @@ impl Tx<'_> {
             }
             // A blocked task cannot clean up, and Stop must still get rid of it.
             let is_blocked = self.core.registry.check(task).is_err();
+            // Stop can come between a restart and the recovery that would have noted this.
+            let was_cut_off = matches!(task.stage, Stage::Running) && !self.core.driver.is_live(id);
             pending.extend(self.state.tasks.children(id).map(|child| (child, &aborted)));
             self.cancelled.push(id);
             self.started.retain(|started| *started != id);
             self.change_task(id, |task| {
                 (task.cause, task.interruptions) = (Some(cause.clone()), 0);
+                task.was_cut_off |= was_cut_off;
                 task.stage = if is_blocked { Stage::Closing(Err(cause.clone())) } else { Stage::Stopping };
             });
         }
@@ -239,6 +260,11 @@ impl Tx<'_> {
     fn end(&mut self, id: Id, outcome: &Outcome) -> Result<()> {
         let Some(task) = self.remove_task(id) else { return Ok(()) };
         self.end_draft(id);
+        if let Some(cause) = &task.cause
+            && let Ok(kind) = self.core.registry.check(&task)
+        {
+            self.acting_as(id, &task, |tx| (kind.on_failure)(&task, tx, cause.clone()))?;
+        }
         if !outcome.as_ref().is_ok_and(|output| output.get() == "null") {
             self.put(keys::of(keys::OUTCOMES, id), outcome)?;
         }
@@ -288,15 +314,23 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn charge_cut_requests(&mut self, id: Id) -> Result<()> {
-        let Some(task) = self.state.tasks.get(id) else { return Ok(()) };
-        let (conversation, requests) = (task.conversation, task.requests.clone());
-        let outer = std::mem::replace(&mut self.origin, task.origin.clone());
+    pub(crate) fn charge_cut_requests(&mut self, id: Id) -> Result<()> {
+        let Some(task) = self.state.tasks.get(id).cloned() else { return Ok(()) };
         self.change_task(id, |task| task.requests.clear());
-        self.within(conversation, |tx| {
-            requests.values().try_for_each(|(model, usage)| tx.charge(model, *usage))
-        })?;
-        self.origin = outer;
+        self.acting_as(id, &task, |tx| {
+            task.requests.values().try_for_each(|(model, usage)| tx.charge(model, *usage))
+        })
+    }
+
+    fn acting_as(
+        &mut self,
+        id: Id,
+        task: &TaskRecord,
+        act: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outer = (self.task.replace(id), std::mem::replace(&mut self.origin, task.origin.clone()));
+        self.within(task.conversation, act)?;
+        (self.task, self.origin) = outer;
         Ok(())
     }
 

@@ -20,7 +20,7 @@ fn an_answer_is_cut_to_what_is_left_and_its_text_is_kept() {
         let answer = chat.ask("talk").await;
         assert_eq!((answer.status, answer.reason), (Progress::Unanswered, Some(ErrorCode::CostCap)));
         assert!(
-            !world.is_calm() || answer.text.unwrap().starts_with("long-winded") && billed(&world) > 0.0008
+            !world.is_calm() || answer.text.unwrap().starts_with("long-winded") && billed(&world) > 0.0006
         );
     });
 }

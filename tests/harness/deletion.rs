@@ -67,3 +67,17 @@ fn deletion_ends_running_work_and_frees_the_id() {
         assert_eq!(last_asked(&world).text(), "hello");
     });
 }
+
+#[test]
+fn a_late_message_from_a_deleted_fork_pins_nothing() {
+    sim::check(async |world: World| {
+        let parent = world.client("parent");
+        parent.submit(aside("shared")).await.unwrap();
+        for id in ["a", "b", "c"] {
+            fork(&parent, id, None).await.delete().await.unwrap();
+        }
+        world.sleep(HOUR).await;
+        parent.delete().await.unwrap();
+        assert!(parent.storage().to_writes().is_empty());
+    });
+}
