@@ -79,8 +79,9 @@ describe("an end user", CONCURRENTLY, () => {
       await chat.get("/children/1/entries"),
       await chat.configure({ title: "Mine" }),
     );
+    await Promise.all([socket, stream, owners].map((watcher) => watcher.nextOf("settings")));
     assert.doesNotMatch(JSON.stringify(seen), /swordfish/);
-    assert.equal(JSON.stringify(owners.all).match(/swordfish/g)?.length, 5);
+    assert.equal(JSON.stringify(owners.all).match(/swordfish/g)?.length, 6);
     assert.equal(
       socket.all.filter(({ type }) => type === "child").length,
       owners.all.filter(({ type }) => type === "child").length,
