@@ -7,5 +7,8 @@ everturn_cloudflare::export_objects!(|config, _env| Ok(config));
 
 #[event(fetch)]
 async fn fetch(request: Request, env: Env, _context: Context) -> worker::Result<Response> {
-    everturn_cloudflare::serve(request, &env).await
+    match everturn_web::serve(&request) {
+        Some(page) if everturn_cloudflare::is_configured(&env) => page,
+        _ => everturn_cloudflare::serve(request, &env).await,
+    }
 }

@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import path from "node:path";
+import { buildPage } from "./page.ts";
 import { fail, output, run } from "./run.ts";
 
 const TARGET = "wasm32-unknown-unknown";
@@ -13,9 +14,10 @@ export function ensureRust(): void {
   }
 }
 
-/** Runs `everturn build` from this workspace. */
+/** Runs `everturn build` from this workspace, after bundling the page that the app embeds. */
 export function build(args: string[] = []): void {
   ensureRust();
+  buildPage();
   run("cargo", ["run", "--package", "everturn-cli", "--", "build", ...args]);
 }
 

@@ -39,6 +39,12 @@ function greet(url: string, token: string): void {
 Everturn is serving on ${url}
 Token: ${token}
 
+Open the chat:
+
+  ${url}/#${new URLSearchParams({ token })}
+
+Or use the API:
+
   curl '${url}/v1/conversations/hello/messages?wait=true' -H 'Authorization: Bearer ${token}' -H 'Content-Type: application/json' -d '{"content": "What time is it?"}'
 `);
 }
