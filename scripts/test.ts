@@ -1,6 +1,7 @@
 // npm test                                every test
 // npm test -- [options of node] FILE...   only these end-to-end tests
 
+import { findChromium, NO_CHROMIUM } from "./lib/chromium.ts";
 import { run } from "./lib/run.ts";
 import { build, builtWorker, ensureRust, workerPackages } from "./lib/rust.ts";
 
@@ -17,3 +18,5 @@ run(process.execPath, [
   ...args,
   ...(everything ? ["tests/**/*.test.ts"] : []),
 ]);
+if (everything && !findChromium())
+  console.warn(`\nThe web chat's browser tests were skipped: ${NO_CHROMIUM}.`);

@@ -73,7 +73,7 @@ function toDom(token: Token): Node {
       ALLOWED_ATTR: ["align", "class", "href", "start", "tabindex"],
       ALLOW_DATA_ATTR: false,
       RETURN_DOM_FRAGMENT: true,
-    });
+    })!;
   } catch {
     return plain(token.raw);
   }

@@ -80,7 +80,7 @@ export function ConversationPage() {
 }
 
 function problemOf({ connection, error, view }: LiveState): string | undefined {
-  if (connection === "reconnecting") return "Reconnecting… Nothing you send is lost.";
+  if (connection === "reconnecting") return "Reconnecting… You can keep writing.";
   if (connection === "missing") return "This conversation has no messages yet.";
   if (connection === "deleted") return "This conversation was deleted.";
   if (connection === "failed") return describe(error);

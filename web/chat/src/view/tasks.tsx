@@ -1,4 +1,4 @@
-import type { Task, View } from "@everturn/client";
+import type { LiveState, Task, View } from "@everturn/client";
 import { useSignal } from "@preact/signals";
 import { X } from "lucide-preact";
 import { useEffect } from "preact/hooks";
@@ -21,7 +21,7 @@ const NAMES = new Map([
 
 export function Tasks({ view }: { view: View }) {
   const account = useAccount();
-  const { api } = useSession();
+  const { api, live } = useSession();
   const tasks = useSignal<Task[] | null>(null);
 
   useEffect(() => {
@@ -47,7 +47,7 @@ export function Tasks({ view }: { view: View }) {
           <li key={task.id}>
             <div>
               <span class="dot" data-status={task.status} />
-              <span class="clipped">{labelOf(task)}</span>
+              <span class="clipped">{toolOf(task, live.state) ?? labelOf(task)}</span>
               <small class="clipped">{progressOf(task)}</small>
               {account.may.manage && task.background && !owner && (
                 <IconButton
@@ -69,6 +69,13 @@ export function Tasks({ view }: { view: View }) {
       {under() ?? <p class="muted">{tasks.value ? "Nothing is running." : "Loading…"}</p>}
     </section>
   );
+}
+
+function toolOf({ kind, call_id, conversation }: Task, state: LiveState): string | undefined {
+  if (kind !== "everturn.tool") return undefined;
+  const entries = (conversation === 0 ? state : state.children.get(conversation))?.entries ?? [];
+  const calls = entries.flatMap(({ content }) => content.filter((block) => block.type === "tool_call"));
+  return calls.findLast(({ id }) => id === call_id)?.name;
 }
 
 function labelOf({ kind, name }: Task): string {
