@@ -27,6 +27,8 @@ mod image;
 mod json;
 pub mod limits;
 pub mod model;
+mod note;
+mod observe;
 mod peer;
 mod settings;
 #[cfg(feature = "testing")]

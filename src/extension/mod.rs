@@ -35,6 +35,7 @@ pub struct Extension {
     tasks: Vec<Kind>,
     signals: Vec<(String, SignalCheck)>,
     models: Vec<(String, Callback<Routing, String>)>,
+    pub(crate) resources: Vec<Rc<dyn std::any::Any>>,
     pub(crate) sections: Vec<(String, Callback<(), String>)>,
     pub(crate) before_request: Vec<Callback<Outgoing, Outgoing>>,
     pub(crate) after_response: Vec<Callback<Reply, Reply>>,

@@ -71,8 +71,15 @@ impl Core {
             Write::Delete { key: keys::INHERITANCE.to_owned() },
         ];
         writes.extend((1..=children).map(|log| Write::Truncate { log, from: 0 }));
-        let families =
-            [keys::OUTCOMES, keys::DRAFTS, keys::INBOX, keys::SUBMISSIONS, keys::DECISIONS, keys::UNPINNED];
+        let families = [
+            keys::OUTCOMES,
+            keys::DRAFTS,
+            keys::INBOX,
+            keys::SUBMISSIONS,
+            keys::DECISIONS,
+            keys::NOTES,
+            keys::UNPINNED,
+        ];
         writes.extend(families.map(|family| Write::DeleteRange(keys::under(family))));
         writes.push(Write::DeleteRange(keys::head(first_child)..keys::under(keys::HEADS).end));
         writes.push(Write::DeleteRange(keys::documents(first_child)..keys::under(keys::DOCUMENTS).end));

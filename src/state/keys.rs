@@ -16,6 +16,7 @@ pub const DRAFTS: &str = "p/";
 pub const INBOX: &str = "i/";
 pub const SUBMISSIONS: &str = "s/";
 pub const DECISIONS: &str = "a/";
+pub const NOTES: &str = "n/";
 pub const PINS: &str = "f/";
 pub const UNPINNED: &str = "u/";
 
@@ -42,6 +43,10 @@ pub fn document(of: ConversationId, name: &str, seq: u64) -> String {
 
 pub fn submission(of: ConversationId, id: &str) -> String {
     format!("{SUBMISSIONS}{:05x}/{id}", of.0)
+}
+
+pub fn note(of: ConversationId, key: &str) -> String {
+    format!("{NOTES}{:05x}/{key}", of.0)
 }
 
 pub fn draft(task: Id, row: usize) -> String {
