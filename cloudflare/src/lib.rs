@@ -24,6 +24,7 @@ mod operation;
 mod platform;
 mod reply;
 mod shared;
+mod slack;
 mod stub;
 
 pub use front::{is_configured, serve};

@@ -49,6 +49,8 @@ pub enum Operation {
     CancelSchedule(String),
     /// A message from another conversation.
     Peer,
+    /// A message from the Slack bot, in the Worker or in another conversation.
+    Slack,
 }
 
 /// What the other end of a socket wants.

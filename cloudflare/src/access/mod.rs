@@ -131,6 +131,7 @@ impl Caller {
             | Op::AbortTask(_)
             | Op::SetSchedule(_)
             | Op::CancelSchedule(_)
+            | Op::Slack
             | Op::Peer => self.require_owner(),
         }
     }

@@ -32,6 +32,7 @@ pub struct File {
     pub tools: BTreeMap<String, HttpTool>,
     pub agents: BTreeMap<String, Agent>,
     pub budgets: BTreeMap<String, Budget>,
+    pub slack: Option<crate::slack::Settings>,
 }
 
 #[derive(Default, Deserialize)]

@@ -35,6 +35,7 @@ thread_local! {
 #[derive(Clone)]
 pub struct HostConfig {
     pub user_writes_per_minute: NonZeroU32,
+    pub slack: Option<everturn_channels::Bot>,
 }
 
 /// One key of the configuration, for the Worker in front, which needs no more.
@@ -48,9 +49,10 @@ pub fn section<T: DeserializeOwned>(env: &Env, key: &str) -> Reply<Option<T>> {
 
 pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
     let mut variables = Variables::new(env);
-    let configs = variables.configuration().and_then(json::convert).and_then(|file: File| {
+    let configs = variables.configuration().and_then(json::convert).and_then(|mut file: File| {
         let host = HostConfig {
             user_writes_per_minute: file.user_writes_per_minute.unwrap_or(USER_WRITES_PER_MINUTE),
+            slack: file.slack.take().map(|slack| slack.into_bot(env)).transpose()?,
         };
         Ok((build(file, env, &mut variables)?, host))
     });
@@ -127,7 +129,7 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
     Ok(config)
 }
 
-fn check_url(key: &str, url: &str) -> Result<()> {
+pub fn check_url(key: &str, url: &str) -> Result<()> {
     if url.starts_with("https://") || url.starts_with("http://") {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use crate::json;
 
 const CONFIGURATION: &str = "EVERTURN";
 /// What is put into these keys is masked wherever it turns up. The runtime does not tell a secret from a variable.
-const SENSITIVE_KEYS: [&str; 4] = ["api_key", "headers", "url", "base_url"];
+const SENSITIVE_KEYS: [&str; 6] = ["api_key", "headers", "url", "base_url", "signing_secret", "bot_token"];
 /// Masking something shorter would mangle ordinary text.
 const SHORTEST_SECRET: usize = 8;
 

@@ -15,16 +15,16 @@ use worker::{Env, Request, Response};
 use self::route::Route;
 pub use self::route::SUBPROTOCOL;
 use crate::access::Caller;
-use crate::json;
 use crate::operation::{Operation, Watcher};
 use crate::platform::Body;
 use crate::reply::{Refusal, Reply};
+use crate::{json, slack};
 
 /// Bytes in a request's body or a WebSocket message.
 pub const BODY_LIMIT: usize = 16 * 1024 * 1024;
 
 /// Answers a request to the HTTP API. Every route needs the owner's token, which is the secret
-/// `EVERTURN_TOKEN`, or an end user's token minted with it.
+/// `EVERTURN_TOKEN`, or an end user's token minted with it. Slack's routes need its signature instead.
 pub async fn serve(request: Request, env: &Env) -> worker::Result<Response> {
     let origin = match auth::owner_token(env).and_then(|_| origin::check(&request, env)) {
         Ok(origin) => origin,
@@ -45,6 +45,9 @@ pub fn is_configured(env: &Env) -> bool {
 }
 
 async fn dispatch(request: &Request, env: &Env) -> Reply {
+    if let Some(route) = slack::Route::of(request) {
+        return slack::receive(route, request, env).await;
+    }
     let caller = auth::authenticate(request, env)?;
     match Route::of(request)? {
         Route::Conversation { id, operation, wait } => {
@@ -100,7 +103,7 @@ async fn forward(
     }
 }
 
-async fn read_body(request: &Request) -> Reply<Vec<u8>> {
+pub async fn read_body(request: &Request) -> Reply<Vec<u8>> {
     let declared = request.headers().get("content-length")?.and_then(|length| length.parse::<u64>().ok());
     check_size(declared.map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX)))?;
     let (mut body, mut bytes) = (Body::new(request.inner().body(), None)?, Vec::new());

@@ -45,11 +45,13 @@ pub struct ConversationObject {
 impl ConversationObject {
     /// Reads no storage and sets no alarm.
     pub fn new(state: State, env: Env, setup: Setup) -> Self {
-        let (core_config, config) = match config::load(&env, setup) {
+        let (mut core_config, config) = match config::load(&env, setup) {
             Ok((core_config, config)) => (core_config, Ok(config)),
             Err(error) => (Config::default(), Err(error)),
         };
         let (id, alarm) = (state.id().name().unwrap_or_default(), Rc::new(Alarm::new(&state)));
+        let slack = config.as_ref().ok().and_then(|config| config.slack.as_ref());
+        core_config.extensions.extend(slack.and_then(|bot| bot.extension(&id)));
         let erased = Rc::clone(&alarm);
         let storage = everturn_durable_object::open_watched(state.storage(), move || erased.erased());
         let host = Rc::new(ObjectHost {

@@ -41,6 +41,10 @@ impl ConversationObject {
                 reply::empty(204)
             }
             Operation::Peer => Ok(Response::from_bytes(conversation.serve_peer(body).await)?),
+            Operation::Slack => {
+                let config = self.config.as_ref().map_err(Clone::clone)?;
+                crate::slack::serve(config.slack.as_ref(), &self.id, conversation, body).await
+            }
             Operation::Submit => {
                 reply::json(202, &self.submit(caller, parse::<Message>(body)?.into()).await?)
             }

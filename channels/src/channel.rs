@@ -1,0 +1,117 @@
+//! A channel's conversation. It takes every message first, and so decides their order.
+
+use everturn::{Conversation, Cx, Id, Next, Result, Task, Tx};
+use serde::{Deserialize, Serialize};
+
+use crate::bot::Parts;
+use crate::handover::Handover;
+use crate::lane::Lane;
+use crate::listen::{self, Command};
+use crate::outbox::Notice;
+use crate::people::{self, Said};
+use crate::retry::{RESTART_LIMIT, Retry};
+use crate::{Message, Outcome, ReplyIn};
+
+const LANDMARKS: &str = "chat.landmark/";
+
+/// Where a thread under a message forks. For one that was only appended, its submission says that.
+#[derive(Serialize, Deserialize)]
+pub struct Landmark {
+    pub seq: u64,
+    /// The bot wrote it, and so is in its thread from the start.
+    pub is_own: bool,
+}
+
+impl Landmark {
+    pub fn set(&self, tx: &mut Tx<'_>, message: &str) -> Result<()> {
+        tx.set_note(&format!("{LANDMARKS}{message}"), self)
+    }
+
+    /// The entry of the message `root`, or else of the nearest earlier one, and whether it was `root`'s.
+    pub fn nearest(bot: &Parts, tx: &Tx<'_>, root: &str) -> Result<(u64, bool)> {
+        let submission = tx.last_submission(&*bot.names.of("")..=&*bot.names.of(root))?;
+        let submitted =
+            submission.and_then(|found| Some((bot.names.id_in(&found.id)?.to_owned(), found.seq?)));
+        let note = tx.last_note::<Self>(LANDMARKS..=&*format!("{LANDMARKS}{root}"))?;
+        let noted = note.and_then(|(key, found)| Some((key.strip_prefix(LANDMARKS)?.to_owned(), found.seq)));
+        // Of equals the last wins: an answered message's submission names its answer.
+        let nearest = submitted.into_iter().chain(noted).max_by(|a, b| a.0.cmp(&b.0));
+        Ok(nearest.map_or((0, false), |(message, seq)| (seq, message == root)))
+    }
+}
+
+/// Most messages are dealt with in the one commit that stores them. The rest become an [`Intake`].
+pub async fn receive(bot: &Parts, conversation: &Conversation, message: Message) -> Result<()> {
+    let at_once = conversation.commit(|tx| {
+        let own_user = people::known_own_user(tx, &message)?;
+        match (Lane::intake().last(tx)?, own_user, people::known_name(tx, &message.user)?) {
+            (None, Some(own_user), Some(name)) => take(bot, tx, &message, &own_user, &name).map(|()| true),
+            _ => Ok(false),
+        }
+    });
+    if at_once.await == Ok(true) {
+        return Ok(());
+    }
+    let id = message.id.clone();
+    let intake = |after| Intake { after, message, retry: Retry::default() };
+    conversation.commit(|tx| Lane::intake().join(tx, &id, intake)).await
+}
+
+/// Taking a message again changes nothing.
+fn take(bot: &Parts, tx: &mut Tx<'_>, message: &Message, own_user: &str, name: &str) -> Result<()> {
+    if message.user == own_user || tx.find_submission(&bot.names.request(message))?.is_some() {
+        return Ok(());
+    }
+    let said = Said::new(bot, message.clone(), own_user, name);
+    match &message.place.thread {
+        Some(root) if !message.is_direct => {
+            let is_own = tx.note(&format!("{LANDMARKS}{root}"))?.is_some_and(|root: Landmark| root.is_own);
+            if said.mentions_bot || is_own || Lane::thread(root).was_used(tx)? {
+                Handover::start(tx, root, said)?;
+            }
+            Ok(())
+        }
+        _ if !(message.is_direct || said.mentions_bot) => listen::append(bot, tx, &said).map(drop),
+        _ if message.is_direct || bot.options.reply_in == ReplyIn::Channel => match said.command() {
+            Some(Command::Stop) => listen::stop(bot, tx, &said, "Stopped."),
+            _ => listen::answer(bot, tx, &said, said.input(bot)),
+        },
+        _ => {
+            listen::append(bot, tx, &said)?;
+            Handover::start(tx, &message.id, said)
+        }
+    }
+}
+
+/// A message that waits for a name, for room in the queue, or for an earlier one that does.
+#[derive(Serialize, Deserialize)]
+pub struct Intake {
+    after: Option<Id>,
+    message: Message,
+    retry: Retry,
+}
+
+impl Task for Intake {
+    const NAME: &str = "chat.intake";
+    const RESTART_LIMIT: u32 = RESTART_LIMIT;
+    type Output = ();
+
+    async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
+        if let Some(earlier) = self.after.take() {
+            return Ok(Next::all([earlier], self));
+        }
+        let Err(fault) = self.attempt(&*Parts::of(&cx)?, &cx).await else { return Ok(Next::done(())) };
+        Ok(match self.retry.after(&cx, fault) {
+            Ok(wait) => Next::sleep(wait, self),
+            Err(why) => Notice::of_failure(self.message.place, self.message.id, why),
+        })
+    }
+}
+
+impl Intake {
+    async fn attempt(&self, bot: &Parts, cx: &Cx) -> Outcome<()> {
+        let own_user = people::own_user(bot, cx, &self.message).await?;
+        let name = people::name(bot, cx, &self.message.user).await?;
+        Ok(cx.commit(|tx| take(bot, tx, &self.message, &own_user, &name)).await?)
+    }
+}

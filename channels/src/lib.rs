@@ -1,0 +1,24 @@
+//! An agent in a chat service. A channel is a conversation, and a thread is a fork of it.
+//!
+//! A message passes one way. [`Bot::accept`] stores it in its channel's conversation. If it is for the bot
+//! and belongs to a thread, a task there hands it on to the thread's fork. Wherever a run begins, another
+//! task follows it and posts what it says.
+//!
+//! A chat service is a [`Service`], plus code that turns its webhooks into [`Event`]s. [`slack`] is one.
+
+mod address;
+mod bot;
+mod channel;
+mod handover;
+mod lane;
+mod listen;
+mod outbox;
+mod people;
+mod retry;
+mod service;
+pub mod slack;
+mod split;
+mod voice;
+
+pub use bot::{Bot, Link, Options, ReplyIn};
+pub use service::{Card, CardState, Click, Event, Fault, Message, Outcome, Place, Post, Service};
