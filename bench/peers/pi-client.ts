@@ -1,0 +1,3 @@
+// What a client of Pi Durable needs, from the peers' own dependencies.
+
+export { apply } from "@earendil-works/chord/delta";
