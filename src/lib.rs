@@ -52,7 +52,7 @@ pub use document::Document;
 pub use entry::{Entry, EntryKind, Omitted};
 pub use error::{Error, ErrorCode, Result};
 pub use event::Event;
-pub use extension::{Extension, Failure, IntoOutput, Outgoing, Routing, Tool, ToolOutput, Verdict};
+pub use extension::{Exposure, Extension, Failure, IntoOutput, Outgoing, Routing, Tool, ToolOutput, Verdict};
 pub use fork::{Page, PageRequest};
 pub use host::{Host, Peer, Wake};
 pub use id::{ConversationId, Id};

@@ -19,7 +19,7 @@ impl Extension {
 impl Cx {
     /// The [resource](Extension::resource) of this type that an installed extension has.
     pub fn resource<T: 'static>(&self) -> Result<Rc<T>> {
-        let installed = self.core().registry.select(&Settings::default()).extensions;
+        let installed = self.core().registry.selected(&Settings::default());
         let mut resources = installed.iter().rev().flat_map(|extension| &extension.resources);
         resources
             .find_map(|resource| Rc::<dyn Any>::clone(resource).downcast().ok())

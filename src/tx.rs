@@ -88,11 +88,6 @@ impl<'a> Tx<'a> {
         self.state.settings(self.core.storage(), self.conversation, &self.core.config.defaults)
     }
 
-    /// The names of the tools that this conversation offers its model.
-    pub fn tools(&mut self) -> Result<Vec<String>> {
-        Ok(self.core.registry.tool_names(&*self.settings()?))
-    }
-
     /// Changes the settings that this conversation has of its own.
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings) -> Result<()>) -> Result<()> {
         let before = self.document::<Settings>()?;

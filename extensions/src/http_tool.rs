@@ -1,8 +1,8 @@
 //! A tool that POSTs its arguments to a URL.
 
-use everturn::Image;
 use everturn::http::Request;
 use everturn::prelude::*;
+use everturn::{Exposure, Image};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value};
 
@@ -31,6 +31,9 @@ pub struct HttpTool {
     /// A person must approve each call.
     #[serde(default)]
     pub approval: bool,
+    /// Who is told of it.
+    #[serde(default)]
+    pub exposure: Exposure,
     /// How long a call may take. The default is that of any [`Tool`].
     pub timeout_seconds: Option<u32>,
 }
@@ -39,10 +42,12 @@ impl HttpTool {
     /// The tool.
     pub fn named(mut self, name: &str) -> Tool {
         let (replay_safe, approval, timeout) = (self.replay_safe, self.approval, self.timeout_seconds);
+        let exposure = self.exposure;
         let (description, parameters) = (std::mem::take(&mut self.description), self.parameters.take());
         let mut tool = Tool::from_schema(name, description, parameters, async move |cx, arguments| {
             self.call(&cx, &arguments).await
         });
+        tool = tool.exposure(exposure);
         if replay_safe {
             tool = tool.replay_safe();
         }

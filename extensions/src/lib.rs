@@ -7,3 +7,4 @@ pub mod schedule;
 pub mod subagent;
 pub mod time;
 pub mod todos;
+pub mod tool_search;

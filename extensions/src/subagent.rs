@@ -85,19 +85,30 @@ impl Task for Delegation {
 
     async fn run(self, cx: Cx) -> Result<Next<Self>> {
         match self {
-            Self::Start { task, call_id, mut settings, report_as } => Ok(Next::commit(move |tx| {
+            Self::Start { task, call_id, mut settings, report_as } => {
                 if settings.tools.is_none() && settings.extensions.is_none() {
-                    let starts_work =
-                        |tool: &String| tool == TOOL || crate::schedule::TOOLS.contains(&tool.as_str());
-                    settings.tools =
-                        Some(tx.tools()?.into_iter().filter(|tool| !starts_work(tool)).collect());
+                    let starts_work = |tool: &str| tool == TOOL || crate::schedule::TOOLS.contains(&tool);
+                    let tools = cx.tools().await?;
+                    settings.tools = Some(
+                        tools
+                            .iter()
+                            .map(|tool| tool.name())
+                            .filter(|tool| !starts_work(tool))
+                            .map(String::from)
+                            .collect(),
+                    );
                 }
-                let conversation = tx.create_conversation(*settings)?;
-                tx.record(STARTED, &serde_json::json!({ "conversation": conversation, "call_id": call_id }))?;
-                let budget = report_as.is_some().then(|| BUDGET.to_owned());
-                let answer = tx.ask(conversation, Input { budget, ..Input::text(task) })?;
-                Ok(Next::wait(&answer.clone(), Self::Collect { answer, report_as }))
-            })),
+                Ok(Next::commit(move |tx| {
+                    let conversation = tx.create_conversation(*settings)?;
+                    tx.record(
+                        STARTED,
+                        &serde_json::json!({ "conversation": conversation, "call_id": call_id }),
+                    )?;
+                    let budget = report_as.is_some().then(|| BUDGET.to_owned());
+                    let answer = tx.ask(conversation, Input { budget, ..Input::text(task) })?;
+                    Ok(Next::wait(&answer.clone(), Self::Collect { answer, report_as }))
+                }))
+            }
             Self::Collect { answer, report_as } => {
                 let answer = match cx.signal(&answer)? {
                     Some(Submission { status: Progress::Done, text, .. }) => text.unwrap_or_default(),

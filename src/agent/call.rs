@@ -40,7 +40,7 @@ impl Task for ToolCall {
     type Output = ();
 
     async fn run(self, cx: Cx) -> Result<Next<Self>> {
-        let selection = cx.core().registry.select(&*cx.settings()?);
+        let selection = cx.selection().await?;
         let tool = offered(&selection, &self.call.name);
         let output = match self.phase {
             Phase::Check => return self.check(&cx, &selection, &*tool?).await,
@@ -160,7 +160,12 @@ impl ToolCall {
 
 fn offered(selection: &Selection, name: &str) -> Result<Rc<Tool>> {
     let unknown = || Error::new(ErrorCode::NotFound, format!("there is no tool named {name:?}"));
-    selection.tools.get(name).cloned().ok_or_else(unknown)
+    selection
+        .tools
+        .get(name)
+        .filter(|tool| tool.exposure != crate::Exposure::ScriptsOnly)
+        .cloned()
+        .ok_or_else(unknown)
 }
 
 impl Tx<'_> {

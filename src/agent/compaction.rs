@@ -168,8 +168,8 @@ impl Task for Compaction {
         drop(context);
 
         if is_first {
-            let selection = cx.core().registry.select(&*cx.settings()?);
-            for hook in selection.hooks(|extension| &extension.before_compaction) {
+            let extensions = cx.core().registry.selected(&*cx.settings()?);
+            for hook in extensions.iter().flat_map(|extension| &extension.before_compaction) {
                 if let Some(summary) = hook(cx.clone(), replaced.clone()).await? {
                     return land(Progress { summary, ..progress });
                 }

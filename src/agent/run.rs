@@ -65,7 +65,7 @@ impl Task for Run {
             ));
         }
         self.cross_boundary(&cx)?;
-        let selection = cx.core().registry.select(&settings);
+        let selection = cx.selection().await?;
         let model = self.pick_model(&cx, &settings).await?;
         let context = record_prompt(&cx, &settings, &selection).await?;
 
@@ -268,8 +268,7 @@ async fn record_prompt(cx: &Cx, settings: &Settings, selection: &Selection) -> R
         sections.push(Section { name: name.clone(), text: render(cx.clone(), ()).await? });
     }
     sections.retain(|section| !section.text.trim().is_empty());
-    let prompt =
-        Prompt { sections, tools: selection.tools.values().map(|tool| Rc::clone(&tool.spec)).collect() };
+    let prompt = Prompt { sections, tools: selection.shown(cx)? };
     let context = cx.core().context(cx.conversation()).await?;
     if *context.prompt().unwrap_or(&Prompt::default()) == prompt {
         return Ok(context);

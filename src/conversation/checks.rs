@@ -35,8 +35,10 @@ impl Core {
         if before.extensions != after.extensions {
             check_known("extension", &after.extensions, &self.registry.extension_names())?;
         }
-        if before.tools != after.tools {
-            check_known("tool", &after.tools, &self.registry.tool_names(&Settings::default()))?;
+        if before.tools != after.tools
+            && let Some(known) = self.registry.tool_names()
+        {
+            check_known("tool", &after.tools, &known)?;
         }
         Ok(())
     }

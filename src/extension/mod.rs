@@ -1,6 +1,7 @@
 //! Named bundles of tools, prompt sections, hooks, tasks and virtual models.
 
 mod hooks;
+mod offer;
 mod registry;
 mod schema;
 mod tool;
@@ -10,7 +11,8 @@ use std::rc::Rc;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 pub use hooks::{Failure, Outgoing, Routing, Verdict};
-pub use registry::{Registry, Selection};
+pub use offer::{Exposure, Selection};
+pub use registry::Registry;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 pub use tool::{IntoOutput, Tool, ToolOutput};
@@ -32,6 +34,7 @@ pub struct Extension {
     name: String,
     always_on: bool,
     pub(crate) tools: Vec<Rc<Tool>>,
+    tool_sources: Vec<Callback<(), Vec<Tool>>>,
     tasks: Vec<Kind>,
     signals: Vec<(String, SignalCheck)>,
     models: Vec<(String, Callback<Routing, String>)>,
@@ -64,6 +67,13 @@ impl Extension {
     /// Adds a tool. Of two with the same name, the one installed later is offered.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.push(Rc::new(tool));
+        self
+    }
+
+    /// Adds tools that are not known beforehand. `source` is asked before each model request and each tool
+    /// call, so it should be quick.
+    pub fn tools_from(mut self, source: impl AsyncFn(Cx) -> Result<Vec<Tool>> + 'static) -> Self {
+        self.tool_sources.push(erase(async move |cx, ()| source(cx).await));
         self
     }
 

@@ -1,10 +1,9 @@
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde_json::value::RawValue;
 
-use super::{Callback, Extension, Routing, Tool};
+use super::{Callback, Extension, Routing};
 use crate::task::kind::Kind;
 use crate::task::record::TaskRecord;
 use crate::{Error, ErrorCode, Result, Settings};
@@ -13,22 +12,6 @@ use crate::{Error, ErrorCode, Result, Settings};
 pub struct Registry {
     built_in: &'static [Kind],
     installed: RefCell<Vec<Rc<Extension>>>,
-}
-
-/// The extensions and tools that one conversation uses.
-pub struct Selection {
-    pub extensions: Vec<Rc<Extension>>,
-    /// Sorted by name, so that the order of installing cannot change a request.
-    pub tools: BTreeMap<String, Rc<Tool>>,
-}
-
-impl Selection {
-    pub fn hooks<'a, H: 'a>(
-        &'a self,
-        of: impl Fn(&'a Extension) -> &'a Vec<H>,
-    ) -> impl Iterator<Item = &'a H> {
-        self.extensions.iter().flat_map(move |extension| of(extension))
-    }
 }
 
 impl Registry {
@@ -50,20 +33,22 @@ impl Registry {
         self.installed.borrow().iter().map(|extension| extension.name.clone()).collect()
     }
 
-    pub fn tool_names(&self, settings: &Settings) -> Vec<String> {
-        self.select(settings).tools.into_keys().collect()
+    /// `None` if there is a source of tools, whose names are not known beforehand.
+    pub fn tool_names(&self) -> Option<Vec<String>> {
+        let installed = self.installed.borrow();
+        let names =
+            installed.iter().flat_map(|extension| &extension.tools).map(|tool| tool.spec.name.clone());
+        installed.iter().all(|extension| extension.tool_sources.is_empty()).then(|| names.collect())
     }
 
-    pub fn select(&self, settings: &Settings) -> Selection {
-        let lists =
-            |names: &Option<Vec<String>>, name| names.as_ref().is_none_or(|names| names.contains(name));
-        let installed = self.installed.borrow();
-        let selected = || installed.iter().filter(|e| e.always_on || lists(&settings.extensions, &e.name));
-        let tools = selected().flat_map(|e| &e.tools).filter(|tool| lists(&settings.tools, &tool.spec.name));
-        Selection {
-            tools: tools.map(|tool| (tool.spec.name.clone(), Rc::clone(tool))).collect(),
-            extensions: selected().cloned().collect(),
-        }
+    pub fn selected(&self, settings: &Settings) -> Vec<Rc<Extension>> {
+        let is_listed = |name| settings.extensions.as_ref().is_none_or(|names| names.contains(name));
+        self.installed
+            .borrow()
+            .iter()
+            .filter(|extension| extension.always_on || is_listed(&extension.name))
+            .cloned()
+            .collect()
     }
 
     pub fn kind(&self, name: &str) -> Result<Kind> {

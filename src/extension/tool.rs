@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Callback, erase, schema};
+use super::{Callback, Exposure, erase, schema};
 use crate::model::ToolSpec;
 use crate::{Block, Cx, Error, Id, Result, Task, Tx, text};
 
@@ -38,6 +38,7 @@ pub struct Tool {
     pub(crate) spec: Rc<ToolSpec>,
     pub(crate) replay_safe: bool,
     pub(crate) needs_approval: bool,
+    pub(crate) exposure: Exposure,
     pub(crate) timeout: Duration,
     pub(crate) check: Check,
     pub(crate) run: Callback<Value, ToolOutput>,
@@ -90,6 +91,21 @@ impl Tool {
         Self { timeout, ..self }
     }
 
+    /// Hides it from the model, until it is found or for good.
+    pub fn exposure(self, exposure: Exposure) -> Self {
+        Self { exposure, ..self }
+    }
+
+    /// Who is told of it.
+    pub fn exposed(&self) -> Exposure {
+        self.exposure
+    }
+
+    /// What a model is told of it.
+    pub fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
     /// Replaces the description.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         Rc::make_mut(&mut self.spec).description = description.into();
@@ -114,6 +130,7 @@ impl Tool {
             spec,
             replay_safe: false,
             needs_approval: false,
+            exposure: Exposure::Direct,
             timeout: Duration::from_secs(600),
             check,
             run,
@@ -136,6 +153,8 @@ pub struct ToolOutput {
     pub content: Vec<Block>,
     /// Whether the call failed.
     pub is_error: bool,
+    /// The same result as JSON, for scripts. The model is given only `content`.
+    pub structured: Option<Value>,
     pub(crate) task: Option<Spawn>,
 }
 

@@ -8,7 +8,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use everturn::{Config, ContextCache, Error, Extension, Result, Settings};
-use everturn_extensions::{fallback, history, schedule, subagent, time, todos};
+use everturn_extensions::{fallback, history, schedule, subagent, time, todos, tool_search};
 use serde::de::DeserializeOwned;
 pub use variables::variable;
 use worker::Env;
@@ -28,7 +28,7 @@ thread_local! {
     /// Shared by all objects of the isolate, since its memory is.
     static CACHE: ContextCache = ContextCache::default();
     /// Built once, since deriving their schemas on every wake would cost more than the rest of waking.
-    static BUILT_IN: [Extension; 4] = [time::extension(), todos::extension(), history::extension(), schedule::extension()];
+    static BUILT_IN: [Extension; 5] = [time::extension(), todos::extension(), history::extension(), schedule::extension(), tool_search::extension()];
 }
 
 /// What the host itself needs of the configuration.
