@@ -65,7 +65,8 @@ test("makes a token once, and keeps the rest of .dev.vars", async () => {
   const file = path.join(dir.path, ".dev.vars");
   const saved = '\ufeffOPENAI_API_KEY="a $b" # mine\r\nEVERTURN_TOKEN=\r\nexport LAST=1';
   writeFileSync(file, saved);
-  const { token, vars } = await serveOnce(dir.path, {});
+  const { token, vars, printed } = await serveOnce(dir.path, {});
+  assert.match(printed, new RegExp(`http://127.0.0.1:\\d+/#token=${token}\\n`));
   assert.match(token, /^[0-9a-f]{48}$/);
   assert.deepEqual([vars.EVERTURN_TOKEN, vars.OPENAI_API_KEY, vars.LAST], [token, "a $b", "1"]);
   assert.equal((await serveOnce(dir.path, {})).token, token);

@@ -97,10 +97,4 @@ export class ChatPage {
       throw error;
     });
   }
-
-  /** Waits until nothing is running or unsent. */
-  async isIdle(): Promise<void> {
-    await this.thread.locator(".waiting").waitFor({ state: "detached" });
-    await this.button("Send").waitFor();
-  }
 }

@@ -137,15 +137,16 @@ export class LiveConversation {
   async #stayConnected(): Promise<void> {
     for (let isFirst = true; !this.#ending; isFirst = false) {
       let connection: Connection = "reconnecting";
+      let refusal: EverturnError | undefined;
       try {
         if ((isFirst && this.#mayCreate()) || (await this.#prepare())) await this.#listen();
         else connection = "missing";
       } catch (error) {
-        const isFinal = error instanceof EverturnError && FINAL_STATUSES.includes(error.status ?? 0);
-        if (isFinal) this.#end("failed", error);
+        if (error instanceof EverturnError) refusal = error;
       }
+      if (refusal && FINAL_STATUSES.includes(refusal.status ?? 0)) this.#end("failed", refusal);
       if (this.#ending) return;
-      this.#set({ ...this.#state, connection });
+      this.#set({ ...this.#state, connection, error: refusal });
       await this.#delay();
     }
   }
@@ -165,7 +166,7 @@ export class LiveConversation {
       if (known && known.created_at !== view.created_at) this.#forgetHistory();
     } catch (error) {
       if (!(error instanceof EverturnError && ["not_found", "gone"].includes(error.code))) throw error;
-      if (!known && error.code === "not_found") return this.#mayCreate();
+      if (!known && error.code === "not_found") return this.#mayCreate() && this.#create();
       this.#endAsDeleted();
       return false;
     }
@@ -176,6 +177,18 @@ export class LiveConversation {
       this.#hasGap = false;
     }
     return true;
+  }
+
+  /** Opening the socket would do this too, but could not say why it failed. */
+  async #create(): Promise<boolean> {
+    try {
+      await this.#conversation.configure({});
+      return true;
+    } catch (error) {
+      // A token that may only read waits for someone else to create it.
+      if (error instanceof EverturnError && error.status === 403 && this.#pending.length === 0) return false;
+      throw error;
+    }
   }
 
   /** The id was deleted and used again. */
@@ -211,6 +224,7 @@ export class LiveConversation {
       return this.#socket?.close();
     }
     if (event.type === "deleted") return this.#endAsDeleted();
+    if (event.type === "error" && event.error.code === "token_expired") return this.#socket?.close();
     // A listener may send, so the queue moves first.
     const isFirstAnswered = this.#settleFirst(event);
     const next = event.type === "snapshot" || isFirstAnswered ? this.#pending[0] : undefined;

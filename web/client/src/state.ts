@@ -25,7 +25,7 @@ export type Unsent = Input & { request_id: string };
 
 export interface LiveState extends Thread {
   connection: Connection;
-  /** Why the connection `failed`. */
+  /** Why the server refused the last attempt to connect. */
   error?: EverturnError;
   /** Absent until the first snapshot. */
   view?: View;
@@ -94,7 +94,7 @@ function restart(old: LiveState, { view, entries, text, thinking, in_flight }: S
   }
   const stored = [...entries.map((entry) => entry.submission), ...view.submissions.map(({ id }) => id)];
   const hasOlder = (state.entries[0]?.seq ?? 1) > 1;
-  return withoutUnsent({ ...state, connection: "open", hasOlder }, stored);
+  return withoutUnsent({ ...state, connection: "open", error: undefined, hasOlder }, stored);
 }
 
 function applyToThread<T extends Thread>(thread: T, event: ServerEvent): T {

@@ -88,13 +88,19 @@ export class Directory {
   }
 
   observe(id: string, { view, entries, hasOlder, connection }: LiveState): void {
-    if (!view) return;
+    if (!view || connection === "deleted") return this.forget(id);
     const { status, parent, created_at, updated_at, usage } = view;
     const opening = hasOlder ? undefined : entries.find(({ kind }) => kind === "user");
     const title = view.title || this.byId.peek().get(id)?.title || snippet(textOf(opening?.content)) || null;
-    const summary = { id, title, status, parent, created_at, updated_at, cost_usd: usage.cost_usd };
-    const seen = { summary: connection === "deleted" ? null : summary, at: Date.now() };
-    this.#seen.value = new Map(this.#seen.peek()).set(id, seen);
+    this.#see(id, { id, title, status, parent, created_at, updated_at, cost_usd: usage.cost_usd });
+  }
+
+  forget(id: string): void {
+    this.#see(id, null);
+  }
+
+  #see(id: string, summary: Summary | null): void {
+    this.#seen.value = new Map(this.#seen.peek()).set(id, { summary, at: Date.now() });
   }
 
   #setListed(summaries: Summary[]): void {

@@ -1,7 +1,7 @@
 import type { Input } from "@everturn/client";
 import { useSignal } from "@preact/signals";
 import { ArrowUp, ImagePlus, Square, X } from "lucide-preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import type { Draft } from "../model/draft.ts";
 import { checkImages, dataUrl, readImage } from "../model/images.ts";
 import { useAccount } from "./context.ts";
@@ -48,6 +48,15 @@ export function Composer({ draft, onSend, onStop }: Props) {
     void attach([...data.files]);
   };
 
+  // A picture dropped anywhere is attached. The browser would otherwise leave the page to show it.
+  useEffect(() => {
+    const listening = new AbortController();
+    const allow = (event: DragEvent) => event.dataTransfer?.types.includes("Files") && event.preventDefault();
+    addEventListener("dragover", allow, { signal: listening.signal });
+    addEventListener("drop", (event) => receive(event, event.dataTransfer), { signal: listening.signal });
+    return () => listening.abort();
+  }, [draft]);
+
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.key === "Escape" && !event.isComposing) onStop?.();
     if (!submits(event)) return;
@@ -56,11 +65,7 @@ export function Composer({ draft, onSend, onStop }: Props) {
   };
 
   return (
-    <div
-      class="composer"
-      onDragOver={(event) => event.preventDefault()}
-      onDrop={(event) => receive(event, event.dataTransfer)}
-    >
+    <div class="composer">
       <Attachments draft={draft} />
       <textarea
         ref={field}

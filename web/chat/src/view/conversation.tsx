@@ -80,10 +80,10 @@ export function ConversationPage() {
 }
 
 function problemOf({ connection, error, view }: LiveState): string | undefined {
+  if (error) return describe(error);
   if (connection === "reconnecting") return "Reconnecting… You can keep writing.";
   if (connection === "missing") return "This conversation has no messages yet.";
   if (connection === "deleted") return "This conversation was deleted.";
-  if (connection === "failed") return describe(error);
   if (view?.status === "paused") return "Paused. Messages wait until it is resumed.";
 }
 

@@ -63,7 +63,12 @@ function Settings({ view }: { view: View }) {
   const isConfirming = useSignal(false);
   const set = (patch: SettingsPatch) => account.attempt(() => api.configure(patch));
   const isPaused = view.status === "paused";
-  const remove = () => account.attempt(() => api.delete().then(() => go(null)));
+  const remove = () =>
+    account.attempt(async () => {
+      await api.delete();
+      directory.forget(view.id);
+      go(null);
+    });
   return (
     <section class="settings" aria-label="Settings">
       <h3>Settings</h3>
