@@ -53,7 +53,7 @@ pub use entry::{Entry, EntryKind, Omitted};
 pub use error::{Error, ErrorCode, Result};
 pub use event::Event;
 pub use extension::{Exposure, Extension, Failure, IntoOutput, Outgoing, Routing, Tool, ToolOutput, Verdict};
-pub use fork::{Page, PageRequest};
+pub use fork::{FileInfo, Page, PageRequest, resolve_path};
 pub use host::{Host, Peer, Wake};
 pub use id::{ConversationId, Id};
 pub use settings::Settings;

@@ -31,6 +31,12 @@ pub const CALLS_PER_TURN: usize = 128;
 pub const NESTING: usize = 64;
 /// Bytes in a document.
 pub const DOCUMENT: usize = MIB;
+/// Bytes in a file.
+pub const FILE: usize = 8 * MIB;
+/// Bytes in a file's path.
+pub const PATH: usize = KIB;
+/// Files under a directory that is listed.
+pub const LISTED_FILES: usize = 50_000;
 /// Bytes in a signal's value.
 pub const SIGNAL: usize = 256 * KIB;
 /// Live tasks in a conversation and its sub-agents.

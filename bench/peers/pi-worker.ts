@@ -3,7 +3,14 @@
 import { BACKGROUND_CONTEXT as background } from "@earendil-works/chord/context";
 import { openAICompletionsApi } from "@earendil-works/pi-ai/api/openai-completions.lazy";
 import { createModels, createProvider } from "@earendil-works/pi-ai/models";
-import { createRegistry, defineExtension, defineTool, Harness, section, type Wake } from "@earendil-works/pi-durable";
+import {
+  createRegistry,
+  defineExtension,
+  defineTool,
+  Harness,
+  section,
+  type Wake,
+} from "@earendil-works/pi-durable";
 import { openDurableObjectSqliteStorage } from "@earendil-works/pi-durable/storage/sqlite/cloudflare";
 import { num, obj } from "@earendil-works/pi-schema";
 import { DurableObject } from "cloudflare:workers";
@@ -36,7 +43,16 @@ function modelsAt(baseUrl: string): ReturnType<typeof createModels> {
       api: openAICompletionsApi(),
       auth: { apiKey: { name: "Mock", resolve: async () => ({ auth: { apiKey: "mock" } }) } },
       models: [
-        { ...names, api: "openai-completions", provider: "mock", reasoning: false, input: ["text"], cost, contextWindow: 200_000, maxTokens: 8000 },
+        {
+          ...names,
+          api: "openai-completions",
+          provider: "mock",
+          reasoning: false,
+          input: ["text"],
+          cost,
+          contextWindow: 200_000,
+          maxTokens: 8000,
+        },
       ],
     }),
   );
@@ -60,9 +76,15 @@ export class Chat extends DurableObject<Env> {
     if (((await storage.getAlarm()) ?? Infinity) > fallback) await storage.setAlarm(fallback);
     const registry = createRegistry();
     registry.install(app);
-    const options = { models: modelsAt(this.env.MODEL_URL), registry, onWake: (wake: Wake) => void this.#arm(wake) };
+    const options = {
+      models: modelsAt(this.env.MODEL_URL),
+      registry,
+      onWake: (wake: Wake) => void this.#arm(wake),
+    };
     this.#harness = await Harness.open(await openDurableObjectSqliteStorage(storage), options, background);
-    this.#root = await this.#harness.root(background, { agent: { model: { provider: "mock", modelId: "mock" } } });
+    this.#root = await this.#harness.root(background, {
+      agent: { model: { provider: "mock", modelId: "mock" } },
+    });
     await this.#arm(this.#harness.wake());
     this.#harness.resume();
     for (const socket of this.ctx.getWebSockets()) await this.#watch(socket);
@@ -96,8 +118,14 @@ export class Chat extends DurableObject<Env> {
       await this.#watch(server);
       return new Response(null, { status: 101, webSocket: client });
     }
-    const { items } = await this.#root.entries({}, request.method === "POST" ? 1 : 100, undefined, background);
-    if (request.method === "POST") await this.#root.fork(items[0].id, { ownership: { kind: "ownerless" } }, background);
+    const { items } = await this.#root.entries(
+      {},
+      request.method === "POST" ? 1 : 100,
+      undefined,
+      background,
+    );
+    if (request.method === "POST")
+      await this.#root.fork(items[0].id, { ownership: { kind: "ownerless" } }, background);
     return Response.json(items);
   }
 

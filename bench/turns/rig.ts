@@ -26,10 +26,15 @@ export interface Finished {
 }
 
 /** Fails unless the client gets the whole answer. */
-export async function turn(chat: Chat, script: Script, padding = "", id: string = crypto.randomUUID()): Promise<Finished> {
+export async function turn(
+  chat: Chat,
+  script: Script,
+  padding = "",
+  id: string = crypto.randomUUID(),
+): Promise<Finished> {
   const [seenAt, width]: [number[], number] = [[], script.width ?? WIDTH];
   const length = await chat.turn(question(id, script) + padding, (shown) => {
-    for (const at = now(); seenAt.length < shown / width; ) seenAt.push(at);
+    for (const at = now(); seenAt.length < shown / width;) seenAt.push(at);
   });
   assert.equal(length, script.deltas * width);
   return { id, seenAt };
@@ -43,7 +48,8 @@ export async function lags({ id, seenAt }: Finished): Promise<number[]> {
 
 /** Of all its threads, in milliseconds. */
 export function cpu({ pid }: Workerd): number {
-  const nanoseconds = (thread: string) => Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]);
+  const nanoseconds = (thread: string) =>
+    Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]);
   return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + nanoseconds(thread), 0) / 1e6;
 }
 

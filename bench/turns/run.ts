@@ -19,16 +19,23 @@ const { values } = parseArgs({
 });
 
 function choose<T>(names: string, from: Record<string, T>): [string, T][] {
-  return names.split(",").map((name) => [name, from[name] ?? fail(`Choose from: ${Object.keys(from).join()}`)]);
+  return names
+    .split(",")
+    .map((name) => [name, from[name] ?? fail(`Choose from: ${Object.keys(from).join()}`)]);
 }
 
-if (!existsSync(`${PEERS}/node_modules`)) run("npm", ["ci", "--prefix", PEERS, "--legacy-peer-deps", "--loglevel=error"]);
+if (!existsSync(`${PEERS}/node_modules`))
+  run("npm", ["ci", "--prefix", PEERS, "--legacy-peer-deps", "--loglevel=error"]);
 if (values.check) {
   run("tsc", ["--project", PEERS]);
   process.exit();
 }
 
-const contenders = choose(values.systems, SYSTEMS).map(([, system]) => ({ system, options: system.prepare(MODEL_URL), runs: [] as Figures[] }));
+const contenders = choose(values.systems, SYSTEMS).map(([, system]) => ({
+  system,
+  options: system.prepare(MODEL_URL),
+  runs: [] as Figures[],
+}));
 for (const [name, scenario] of choose(values.only, scenarios)) {
   // Rows are exact, and a peer takes a minute to resume.
   const repeats = name === "rows" || name === "kill" ? 1 : Number(values.repeats);
@@ -43,10 +50,19 @@ for (const [name, scenario] of choose(values.only, scenarios)) {
 
 const format = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
 const names = contenders.map(({ system }) => system.name);
-const table = [["", ...names], ["---", ...names.map(() => "---:")]];
+const table = [
+  ["", ...names],
+  ["---", ...names.map(() => "---:")],
+];
 for (const row of new Set(contenders.flatMap(({ runs }) => runs.flatMap(Object.keys)))) {
-  const [ours, ...theirs] = contenders.map(({ runs }) => percentile(runs.flatMap((figures) => figures[row] ?? []), 0.5));
-  const compare = (figure?: number) => (figure ? `${format(figure)} (${(figure / ours).toFixed(1)}×)` : String(figure ?? ""));
+  const [ours, ...theirs] = contenders.map(({ runs }) =>
+    percentile(
+      runs.flatMap((figures) => figures[row] ?? []),
+      0.5,
+    ),
+  );
+  const compare = (figure?: number) =>
+    figure ? `${format(figure)} (${(figure / ours).toFixed(1)}×)` : String(figure ?? "");
   table.push([row, format(ours), ...theirs.map(compare)]);
 }
 console.log(`${availableParallelism()} cores of ${cpus()[0].model}\n`);

@@ -41,16 +41,21 @@ async function warmed(system: System, options: Options, script: Script): Promise
   return worker;
 }
 
-const throughput = (row: string, script: Script): Scenario => async (system, options) => {
-  await using worker = await warmed(system, options, script);
-  const chats = await connect(system, worker, "c", 20);
-  await sleep(AFTERMATH_MS);
-  return { [row]: await rounds(worker, chats, 10, script) };
-};
+const throughput =
+  (row: string, script: Script): Scenario =>
+  async (system, options) => {
+    await using worker = await warmed(system, options, script);
+    const chats = await connect(system, worker, "c", 20);
+    await sleep(AFTERMATH_MS);
+    return { [row]: await rounds(worker, chats, 10, script) };
+  };
 
 async function billedRows(worker: Workerd, names: string[], binding?: string): Promise<number> {
   const readings = await Promise.all(names.map((name) => worker.meter(name, binding)));
-  return readings.reduce((sum, { rowsWritten, setAlarm, deleteAlarm }) => sum + rowsWritten + setAlarm + deleteAlarm, 0);
+  return readings.reduce(
+    (sum, { rowsWritten, setAlarm, deleteAlarm }) => sum + rowsWritten + setAlarm + deleteAlarm,
+    0,
+  );
 }
 
 export const scenarios: Record<string, Scenario> = {
@@ -60,7 +65,8 @@ export const scenarios: Record<string, Scenario> = {
   async long(system, options) {
     await using worker = await Workerd.start(options);
     const chat = await system.connect(worker, "c");
-    for (let index = 0; index < 100; index++) await turn(chat, { deltas: 4, width: 500 }, " lorem ipsum dolor sit".repeat(89));
+    for (let index = 0; index < 100; index++)
+      await turn(chat, { deltas: 4, width: 500 }, " lorem ipsum dolor sit".repeat(89));
     await sleep(AFTERMATH_MS);
     const warm = await rounds(worker, [chat], 20, PLAIN);
     chat.close();
@@ -90,7 +96,9 @@ export const scenarios: Record<string, Scenario> = {
     const chats = await connect(system, worker, "c", 200);
     let peak = 0;
     const [before, sampler] = [cpu(worker), setInterval(() => (peak = Math.max(peak, memory(worker))), 100)];
-    const finished = await Promise.all(chats.map((chat, index) => sleep(index * 5).then(() => turn(chat, PACED))));
+    const finished = await Promise.all(
+      chats.map((chat, index) => sleep(index * 5).then(() => turn(chat, PACED))),
+    );
     await sleep(AFTERMATH_MS);
     clearInterval(sampler);
     const used = cpu(worker) - before;
@@ -106,7 +114,8 @@ export const scenarios: Record<string, Scenario> = {
   async latency(system, options) {
     await using worker = await warmed(system, options, PLAIN);
     const [chat, firsts] = [await system.connect(worker, "c"), [] as number[]];
-    for (let index = 0; index < 5; index++) firsts.push((await lags(await turn(chat, { deltas: 20, pauseMs: 20 })))[0]);
+    for (let index = 0; index < 5; index++)
+      firsts.push((await lags(await turn(chat, { deltas: 20, pauseMs: 20 })))[0]);
     return { "First delta to client, ms": percentile(firsts, 0.5) };
   },
 
@@ -122,7 +131,11 @@ export const scenarios: Record<string, Scenario> = {
     };
     const rowsOf = (script: Script) => measure(async () => void (await turn(chat, script)));
     await rowsOf(PLAIN);
-    const [[plain, elsewhere], [tool], [paced]] = [await rowsOf(PLAIN), await rowsOf(TOOL), await rowsOf(PACED)];
+    const [[plain, elsewhere], [tool], [paced]] = [
+      await rowsOf(PLAIN),
+      await rowsOf(TOOL),
+      await rowsOf(PACED),
+    ];
     return {
       "Rows written with alarms, plain turn": plain,
       "The same, in other objects": elsewhere,

@@ -36,7 +36,11 @@ interface Turn {
 }
 
 /** `receive` returns true for the frame that says the conversation is attached. */
-async function chat(url: string, ask: (text: string) => string, receive: (frame: any, turn?: Turn) => boolean): Promise<Chat> {
+async function chat(
+  url: string,
+  ask: (text: string) => string,
+  receive: (frame: any, turn?: Turn) => boolean,
+): Promise<Chat> {
   const socket = new WebSocket(url, { headers, perMessageDeflate: false });
   let turn: Turn | undefined;
   socket.on("message", (data) => receive(JSON.parse(String(data)), turn) && socket.emit("attached"));
@@ -76,7 +80,9 @@ export const everturn: System = {
       model: "mock:mock",
       instructions: "You are a helpful assistant.",
       providers: { mock: { api: "openai-chat", base_url, api_key: "mock" } },
-      models: { "mock:mock": { context_window: 200_000, max_output_tokens: 8000, price: { input: 1, output: 1 } } },
+      models: {
+        "mock:mock": { context_window: 200_000, max_output_tokens: 8000, price: { input: 1, output: 1 } },
+      },
     };
     return { build: dir, vars: { EVERTURN_TOKEN: TOKEN, EVERTURN } };
   },
@@ -93,7 +99,11 @@ export const everturn: System = {
   touch: (worker, id) => worker.fetch(`/v1/conversations/${id}`, { method: "PUT", headers }),
   async fork(worker, id) {
     const fork = crypto.randomUUID();
-    await worker.fetch(`/v1/conversations/${id}/fork`, { method: "POST", headers, body: JSON.stringify({ id: fork }) });
+    await worker.fetch(`/v1/conversations/${id}/fork`, {
+      method: "POST",
+      headers,
+      body: JSON.stringify({ id: fork }),
+    });
     return [id, fork];
   },
 };
@@ -103,7 +113,8 @@ export const pi: System = {
   prepare: (modelUrl) => bundle("pi", modelUrl),
   async connect(worker, id) {
     const { apply } = await import(`${PEERS}/pi-client.ts`);
-    const length = (message: any): number => message?.content.map((part: any) => part.text ?? "").join("").length ?? 0;
+    const length = (message: any): number =>
+      message?.content.map((part: any) => part.text ?? "").join("").length ?? 0;
     let view: any;
     let lastBefore: unknown;
     const ask = (text: string) => ((lastBefore = view.entries.at(-1)?.id), text);
@@ -151,7 +162,8 @@ function addPart(parts: any[], { type, toolCallId, toolName, input, output, delt
   if (type === "start-step") parts.push({ type: "step-start" });
   if (type === "text-start") parts.push({ type: "text", text: "", state: "done" });
   if (type === "text-delta") parts.at(-1).text += delta;
-  if (type === "tool-input-available") parts.push({ type: `tool-${toolName}`, toolCallId, state: "output-available", input });
+  if (type === "tool-input-available")
+    parts.push({ type: `tool-${toolName}`, toolCallId, state: "output-available", input });
   if (type === "tool-output-available") parts.find((part) => part.toolCallId === toolCallId).output = output;
 }
 

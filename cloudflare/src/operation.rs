@@ -47,6 +47,10 @@ pub enum Operation {
     },
     SetSchedule(String),
     CancelSchedule(String),
+    ListFiles(String),
+    Download(String),
+    Upload(String),
+    RemoveFile(String),
     /// A message from another conversation.
     Peer,
     /// A message from the Slack bot, in the Worker or in another conversation.

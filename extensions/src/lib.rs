@@ -8,3 +8,4 @@ pub mod subagent;
 pub mod time;
 pub mod todos;
 pub mod tool_search;
+pub mod workspace;

@@ -20,8 +20,8 @@ use crate::spend::Settlement;
 use crate::storage::{SEQ_END, Storage};
 use crate::task::kind::{Kind, read};
 use crate::{
-    Answer, Config, ConversationId, Document, Error, ErrorCode, Extension, Handle, Host, Id, Input, Page,
-    PageRequest, Progress, Result, Settings, Submission, Task, Tx, Wake, document, json, limits,
+    Answer, Config, ConversationId, Document, Error, ErrorCode, Extension, FileInfo, Handle, Host, Id, Input,
+    Page, PageRequest, Progress, Result, Settings, Submission, Task, Tx, Wake, document, json, limits,
 };
 
 const BUILT_IN_TASKS: &[Kind] = &[
@@ -250,6 +250,21 @@ impl Conversation {
     /// A document, as last committed.
     pub fn document<D: Document>(&self) -> Result<D> {
         self.0.document(ConversationId::ROOT)
+    }
+
+    /// The files under a directory, at any depth, sorted by path.
+    pub async fn files(&self, directory: &str) -> Result<Vec<FileInfo>> {
+        self.0.files(directory).await
+    }
+
+    /// The file at a path.
+    pub async fn file(&self, path: &str) -> Result<Option<FileInfo>> {
+        self.0.file(path).await
+    }
+
+    /// The content of one version of a file.
+    pub async fn file_content(&self, file: &FileInfo) -> Result<Vec<u8>> {
+        self.0.file_content(file).await
     }
 
     async fn durably<T>(&self, change: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {

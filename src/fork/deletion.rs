@@ -80,6 +80,7 @@ impl Core {
             keys::NOTES,
             keys::UNPINNED,
         ];
+        writes.extend(self.files_after(last)?);
         writes.extend(families.map(|family| Write::DeleteRange(keys::under(family))));
         writes.push(Write::DeleteRange(keys::head(first_child)..keys::under(keys::HEADS).end));
         writes.push(Write::DeleteRange(keys::documents(first_child)..keys::under(keys::DOCUMENTS).end));

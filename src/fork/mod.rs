@@ -2,12 +2,16 @@
 
 mod attach;
 mod deletion;
+mod files;
 mod history;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 pub use deletion::Release;
+pub use files::{FileInfo, resolve_path};
 pub use history::{Page, PageRequest};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,6 +45,16 @@ enum Request {
         incarnation: Id,
         at: u64,
     },
+    FileVersions {
+        incarnation: Id,
+        keys: Range<String>,
+        at: u64,
+    },
+    /// Answered in base64.
+    FileContent {
+        incarnation: Id,
+        seq: u64,
+    },
 }
 
 /// What a fork starts with.
@@ -71,6 +85,14 @@ impl Core {
                 self.check_incarnation(incarnation)?;
                 let scan = Scan { backward, rows: rows as usize, bytes: bytes as usize };
                 json::raw(&self.own_entries(ConversationId::ROOT, range, scan)?)
+            }
+            Request::FileVersions { incarnation, keys, at } => {
+                self.check_incarnation(incarnation)?;
+                json::raw(&self.own_versions(keys, at)?)
+            }
+            Request::FileContent { incarnation, seq } => {
+                self.check_incarnation(incarnation)?;
+                json::raw(&STANDARD.encode(self.own_content(seq)?))
             }
             Request::Documents { incarnation, at } => {
                 self.check_incarnation(incarnation)?;

@@ -49,6 +49,23 @@ pub fn note(of: ConversationId, key: &str) -> String {
     format!("{NOTES}{:05x}/{key}", of.0)
 }
 
+pub fn file(path: &str, seq: u64) -> String {
+    format!("w{path}\t{seq:09x}")
+}
+
+pub fn file_in(key: &str) -> Option<(&str, u64)> {
+    let (path, seq) = key.strip_prefix('w')?.rsplit_once('\t')?;
+    Some((path, u64::from_str_radix(seq, 16).ok()?))
+}
+
+pub fn files_under(directory: &str) -> Range<String> {
+    under(&format!("w{}/", directory.trim_end_matches('/')))
+}
+
+pub fn file_content(seq: u64) -> String {
+    format!("b/{seq:09x}")
+}
+
 pub fn draft(task: Id, row: usize) -> String {
     format!("{DRAFTS}{task}/{row:06x}")
 }

@@ -116,6 +116,8 @@ impl Caller {
             Op::Configure | Op::Submit | Op::Abort | Op::Reset | Op::Rewind => {
                 self.require(Right::Write, conversation)
             }
+            Op::ListFiles(_) | Op::Download(_) => self.require(Right::Read, conversation),
+            Op::Upload(_) | Op::RemoveFile(_) => self.require(Right::Write, conversation),
             Op::ForkFrom(parent) => {
                 self.require(Right::Read, parent).and_then(|()| self.require(Right::Write, conversation))
             }

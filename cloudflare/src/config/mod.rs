@@ -8,7 +8,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use everturn::{Config, ContextCache, Error, Extension, Result, Settings};
-use everturn_extensions::{fallback, history, schedule, subagent, time, todos, tool_search};
+use everturn_extensions::{fallback, history, schedule, subagent, time, todos, tool_search, workspace};
 use serde::de::DeserializeOwned;
 pub use variables::variable;
 use worker::Env;
@@ -28,7 +28,14 @@ thread_local! {
     /// Shared by all objects of the isolate, since its memory is.
     static CACHE: ContextCache = ContextCache::default();
     /// Built once, since deriving their schemas on every wake would cost more than the rest of waking.
-    static BUILT_IN: [Extension; 5] = [time::extension(), todos::extension(), history::extension(), schedule::extension(), tool_search::extension()];
+    static BUILT_IN: Vec<Extension> = vec![
+        time::extension(),
+        todos::extension(),
+        history::extension(),
+        schedule::extension(),
+        tool_search::extension(),
+        workspace::extension(Default::default()),
+    ];
 }
 
 /// What the host itself needs of the configuration.
@@ -94,7 +101,7 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
     config.cache_warmings = file.cache_warmings.unwrap_or(config.cache_warmings);
     config.budgets = file.budgets;
 
-    config.extensions = BUILT_IN.with(|built_in| built_in.to_vec());
+    config.extensions = BUILT_IN.with(Vec::clone);
     config.extensions.push(subagent::extension(
         file.agents.into_iter().map(|(name, agent)| (name, agent.into())).collect(),
     ));

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod bodies;
+mod files;
 mod host;
 mod listing;
 mod operations;

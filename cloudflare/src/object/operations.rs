@@ -35,6 +35,10 @@ impl ConversationObject {
             Operation::Watch { watcher, after, subprotocol } => {
                 self.watch(Subscriber { watcher, caller: caller.clone() }, after, subprotocol).await
             }
+            Operation::ListFiles(directory) => self.list_files(&directory).await,
+            Operation::Download(path) => self.download(&path).await,
+            Operation::Upload(path) => self.upload(caller, &path, body).await,
+            Operation::RemoveFile(path) => self.remove_file(caller, &path).await,
             Operation::Delete => {
                 conversation.delete().await?;
                 self.list().await?;
@@ -64,7 +68,11 @@ impl ConversationObject {
 
     /// Every change but Stop and deletion passes through here: it needs a sound configuration and, from an
     /// end user, room in their rate limit. If it creates the conversation, that is listed before it is answered.
-    async fn write<T>(&self, caller: &Caller, change: impl AsyncFnOnce() -> everturn::Result<T>) -> Reply<T> {
+    pub(super) async fn write<T>(
+        &self,
+        caller: &Caller,
+        change: impl AsyncFnOnce() -> everturn::Result<T>,
+    ) -> Reply<T> {
         let config = self.config.as_ref().map_err(Clone::clone)?;
         if let Some(grant) = caller.grant() {
             let _in_order = self.admitting.lock().await;

@@ -1,0 +1,236 @@
+use std::fmt::Write;
+use std::rc::Rc;
+
+use everturn::prelude::*;
+use everturn::{ErrorCode, Image, IntoOutput, clip, limits, resolve_path};
+use regex_lite::RegexBuilder;
+use serde::de::DeserializeOwned;
+
+use super::{Environment, choice, edit};
+
+/// Under the harness's own limit, so that a tool can say how to go on instead of losing its middle.
+const MOST_OUTPUT: usize = limits::TOOL_OUTPUT - 1024;
+const LONGEST_MATCH: usize = 400;
+const IMAGE_ENDINGS: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
+
+/// Read a text file or a picture.
+#[derive(Deserialize, JsonSchema)]
+struct Read {
+    path: String,
+    /// The first line, from 1.
+    offset: Option<usize>,
+    /// How many lines.
+    limit: Option<usize>,
+}
+
+/// Create a file, or replace all of it.
+#[derive(Deserialize, JsonSchema)]
+struct WriteFile {
+    path: String,
+    content: String,
+}
+
+/// Replace a piece of a file's text.
+#[derive(Deserialize, JsonSchema)]
+struct Edit {
+    path: String,
+    /// Exactly as it is in the file. It must be there once, unless replace_all is set.
+    old_text: String,
+    new_text: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+/// List the files under a directory, at any depth, with their sizes.
+#[derive(Deserialize, JsonSchema)]
+struct List {
+    /// The default is the working directory.
+    path: Option<String>,
+}
+
+/// Find the lines that match a regular expression.
+#[derive(Deserialize, JsonSchema)]
+struct Grep {
+    pattern: String,
+    /// A file or a directory. The default is the working directory.
+    path: Option<String>,
+    #[serde(default)]
+    ignore_case: bool,
+}
+
+/// Run a shell command in the working directory.
+#[derive(Deserialize, JsonSchema)]
+struct Bash {
+    command: String,
+}
+
+/// One call's view of its environment.
+struct Place {
+    cx: Cx,
+    environment: Rc<dyn Environment>,
+    directory: String,
+}
+
+pub fn over(name: &str, environment: Rc<dyn Environment>) -> Vec<Tool> {
+    let site = (Rc::from(name), Rc::clone(&environment));
+    let changes = [tool("write", &site, Place::write), tool("edit", &site, Place::edit)];
+    let changes = changes.map(|tool| if environment.commits_changes() { tool.replay_safe() } else { tool });
+    let reads = [
+        tool("read", &site, Place::read),
+        tool("list", &site, Place::list),
+        tool("grep", &site, Place::grep),
+    ];
+    let bash = environment.shell().map(|shell| {
+        let bash = tool("bash", &site, Place::bash);
+        if shell.needs_approval() { bash.needs_approval() } else { bash }
+    });
+    reads.map(Tool::replay_safe).into_iter().chain(changes).chain(bash).collect()
+}
+
+fn tool<A, R>(
+    name: &str,
+    site: &(Rc<str>, Rc<dyn Environment>),
+    run: impl AsyncFn(Place, A) -> Result<R> + 'static,
+) -> Tool
+where
+    A: DeserializeOwned + JsonSchema + 'static,
+    R: IntoOutput,
+{
+    let (own_name, environment) = site.clone();
+    Tool::new(name, async move |cx: Cx, arguments| {
+        let settings = cx.settings()?;
+        let (chosen, directory) = choice(&settings);
+        if chosen != &*own_name {
+            return Err(Error::new(ErrorCode::NotFound, format!("there is no environment {chosen:?}")));
+        }
+        let directory = resolve_path("/", directory)?;
+        run(Place { cx, environment: Rc::clone(&environment), directory }, arguments).await
+    })
+}
+
+impl Place {
+    fn resolve(&self, path: Option<&str>) -> Result<String> {
+        resolve_path(&self.directory, path.unwrap_or("."))
+    }
+
+    /// As the model can pass it back.
+    fn show<'a>(&self, path: &'a str) -> &'a str {
+        path.strip_prefix(self.directory.trim_end_matches('/'))
+            .and_then(|rest| rest.strip_prefix('/'))
+            .unwrap_or(path)
+    }
+
+    async fn read(self, args: Read) -> Result<ToolOutput> {
+        let path = self.resolve(Some(&args.path))?;
+        let content = self.environment.read(&self.cx, &path).await?.ok_or_else(|| missing(&path))?;
+        if IMAGE_ENDINGS.iter().any(|ending| path.to_ascii_lowercase().ends_with(ending)) {
+            return Ok(ToolOutput::new(vec![Block::Image(Image::new(&content))]));
+        }
+        let text = as_text(&path, &content)?;
+        let (first, total) = (args.offset.unwrap_or(1).max(1), text.lines().count());
+        if first > total.max(1) {
+            return Err(Error::invalid(format!("{path} has only {total} lines")));
+        }
+        let (mut shown, mut next) = (String::new(), first);
+        for line in text.split_inclusive('\n').skip(first - 1).take(args.limit.unwrap_or(usize::MAX)) {
+            if !shown.is_empty() && shown.len() + line.len() > MOST_OUTPUT {
+                break;
+            }
+            shown += &clip(line, MOST_OUTPUT);
+            next += 1;
+        }
+        if next <= total {
+            write!(shown, "\n[There are {total} lines. Go on with offset {next}.]")?;
+        }
+        Ok(ToolOutput::text(shown))
+    }
+
+    async fn write(self, args: WriteFile) -> Result<String> {
+        self.change(&args.path, |_, _| Ok(args.content.clone())).await
+    }
+
+    async fn edit(self, args: Edit) -> Result<String> {
+        let edited = |path: &str, old: Option<&[u8]>| {
+            edit::replace(
+                as_text(path, old.ok_or_else(|| missing(path))?)?,
+                &args.old_text,
+                &args.new_text,
+                args.replace_all,
+            )
+        };
+        self.change(&args.path, edited).await
+    }
+
+    async fn change(
+        &self,
+        path: &str,
+        new_text: impl Fn(&str, Option<&[u8]>) -> Result<String>,
+    ) -> Result<String> {
+        let path = self.resolve(Some(path))?;
+        let rewrite = |old: Option<&[u8]>| {
+            let new = new_text(&path, old)?.into_bytes();
+            let summary = edit::summarize(old, &new);
+            Ok((new, summary))
+        };
+        Ok(format!("{}: {}.", self.show(&path), self.environment.change(&self.cx, &path, &rewrite).await?))
+    }
+
+    async fn list(self, args: List) -> Result<String> {
+        let directory = self.resolve(args.path.as_deref())?;
+        let files = self.environment.list(&self.cx, &directory).await?;
+        let mut report = String::new();
+        for (index, (path, size)) in files.iter().enumerate() {
+            if report.len() > MOST_OUTPUT - limits::PATH {
+                return Ok(format!("{report}[{} more. List a subdirectory.]", files.len() - index));
+            }
+            writeln!(report, "{} ({size} bytes)", self.show(path))?;
+        }
+        Ok(if files.is_empty() { format!("There are no files under {directory}.") } else { report })
+    }
+
+    async fn grep(self, args: Grep) -> Result<String> {
+        let pattern = RegexBuilder::new(&args.pattern)
+            .case_insensitive(args.ignore_case)
+            .size_limit(256 * 1024)
+            .build();
+        let pattern =
+            pattern.map_err(|error| Error::invalid(format!("the pattern is not valid: {error}")))?;
+        let target = self.resolve(args.path.as_deref())?;
+        let mut paths: Vec<String> =
+            self.environment.list(&self.cx, &target).await?.into_iter().map(|(path, _)| path).collect();
+        if paths.is_empty() {
+            paths.push(target);
+        }
+        let mut report = String::new();
+        for path in &paths {
+            let content = self.environment.read(&self.cx, path).await?.unwrap_or_default();
+            let lines = as_text(path, &content).unwrap_or_default().trim_start_matches('\u{feff}').lines();
+            for (index, line) in lines.enumerate().filter(|(_, line)| pattern.is_match(line)) {
+                if report.len() > MOST_OUTPUT - limits::PATH - LONGEST_MATCH {
+                    return Ok(report + "[There are more. Narrow the search.]");
+                }
+                writeln!(
+                    report,
+                    "{}:{}: {}",
+                    self.show(path),
+                    index + 1,
+                    clip(line, LONGEST_MATCH).replace('\n', " ")
+                )?;
+            }
+        }
+        Ok(if report.is_empty() { "Nothing matches.".to_owned() } else { report })
+    }
+
+    async fn bash(self, args: Bash) -> Result<ToolOutput> {
+        let shell = self.environment.shell().ok_or_else(|| Error::failed("this environment has no shell"))?;
+        shell.run(&self.cx, &self.directory, &args.command).await
+    }
+}
+
+fn as_text<'a>(path: &str, content: &'a [u8]) -> Result<&'a str> {
+    str::from_utf8(content).map_err(|_| Error::invalid(format!("{path} is not UTF-8 text")))
+}
+
+fn missing(path: &str) -> Error {
+    Error::new(ErrorCode::NotFound, format!("there is no file {path}"))
+}

@@ -1,0 +1,55 @@
+// Tools that are hidden until the model finds them.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { inTurn, startApp, toolCall } from "./support/index.ts";
+
+const offered = ({ body }: { body: any }): string[] => body.tools.map(({ name }: any) => name);
+
+test("a deferred tool is offered once it has been found, and a scripts-only tool never", async (t) => {
+  const { chat, model, tools, worker } = await startApp(t, {
+    config: (mocks) => {
+      const tool = (description: string, exposure = "deferred") => ({
+        url: mocks.tools.url("any"),
+        description,
+        exposure,
+      });
+      const filler = Array.from({ length: 100 }, (_, index) => [`get_report_${index}`, tool("Get a report")]);
+      const named = {
+        close_ticket: tool("Close a ticket"),
+        weather: tool("查询天气预报"),
+        wipe: tool("Close all tickets", "scripts_only"),
+      };
+      return {
+        model: "anthropic:claude-sonnet-4-6",
+        extensions: [],
+        tools: { ...Object.fromEntries(filler), ...named },
+      };
+    },
+  });
+  model.respond(
+    inTurn(
+      [toolCall("tool_search", { query: "get or close tickets", limit: 1 })],
+      [toolCall("close_ticket"), toolCall("wipe")],
+      "Closed",
+    ),
+  );
+  await chat.answer("Close it");
+  assert.deepEqual(model.requests.map(offered), [
+    ["tool_search"],
+    ["close_ticket", "tool_search"],
+    ["close_ticket", "tool_search"],
+  ]);
+  assert.match(model.requests[2].results[1].text, /no tool named "wipe"/);
+  assert.equal(tools.calls.all.length, 1);
+
+  await worker.restart();
+  const fork = await chat.fork("fork", { tools: ["weather", "close_ticket"] });
+  model.respond(inTurn([toolCall("tool_search", { query: "天气 report" })], "Found"));
+  await fork.answer("What else?");
+  assert.deepEqual(offered(model.requests.at(-1)!), ["close_ticket", "tool_search", "weather"]);
+
+  await fork.configure({ tools: [] });
+  await fork.answer("And now?");
+  assert.ok(!JSON.stringify(model.requests.at(-1)!.body.tools ?? []).includes("more tools than you can see"));
+});
