@@ -16,6 +16,7 @@
 //! ```
 
 mod access;
+mod chat;
 mod config;
 mod front;
 mod json;

@@ -51,6 +51,14 @@ pub enum Operation {
     Download(String),
     Upload(String),
     RemoveFile(String),
+    /// What was taken from an AI SDK client's upload.
+    ChatSend,
+    ChatCurrent,
+    ChatStanding(String),
+    ChatMessages {
+        before: Option<u64>,
+        limit: Option<usize>,
+    },
     /// A message from another conversation.
     Peer,
     /// A message from the Slack bot, in the Worker or in another conversation.

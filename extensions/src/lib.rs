@@ -1,5 +1,6 @@
 //! Ready-made extensions. They use only the core's public API, so each is also an example of it.
 
+pub mod client_tool;
 pub mod fallback;
 pub mod history;
 pub mod http_tool;

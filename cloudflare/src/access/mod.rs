@@ -118,6 +118,10 @@ impl Caller {
             }
             Op::ListFiles(_) | Op::Download(_) => self.require(Right::Read, conversation),
             Op::Upload(_) | Op::RemoveFile(_) => self.require(Right::Write, conversation),
+            Op::ChatCurrent | Op::ChatStanding(_) | Op::ChatMessages { .. } => {
+                self.require(Right::Read, conversation)
+            }
+            Op::ChatSend => self.require(Right::Write, conversation),
             Op::ForkFrom(parent) => {
                 self.require(Right::Read, parent).and_then(|()| self.require(Right::Write, conversation))
             }

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use everturn::model::Thinking;
 use everturn::{Budget, Settings};
+use everturn_extensions::client_tool::ClientTool;
 use everturn_extensions::http_tool::HttpTool;
 use everturn_extensions::subagent;
 use everturn_providers::{Api, ModelOverrides};
@@ -30,6 +31,7 @@ pub struct File {
     pub models: BTreeMap<String, ModelOverrides>,
     pub fallbacks: BTreeMap<String, Vec<String>>,
     pub tools: BTreeMap<String, HttpTool>,
+    pub client_tools: BTreeMap<String, ClientTool>,
     pub agents: BTreeMap<String, Agent>,
     pub budgets: BTreeMap<String, Budget>,
     pub slack: Option<crate::slack::Settings>,

@@ -7,9 +7,12 @@ mod variables;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use everturn::{Config, ContextCache, Error, Extension, Result, Settings};
-use everturn_extensions::{fallback, history, schedule, subagent, time, todos, tool_search, workspace};
+use everturn::{Config, ContextCache, Error, Extension, Result, Settings, Tool};
+use everturn_extensions::{
+    client_tool, fallback, history, schedule, subagent, time, todos, tool_search, workspace,
+};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 pub use variables::variable;
 use worker::Env;
 
@@ -116,24 +119,37 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
         }
         config.extensions.push(fallback::extension(&name, models));
     }
+    let mut client_tools = client_tool::extension();
+    for (name, tool) in file.client_tools {
+        if file.tools.contains_key(&name) {
+            return Err(Error::invalid(format!("client_tools.{name}: `tools` has one of that name too")));
+        }
+        check_parameters("client_tools", &name, &tool.parameters)?;
+        client_tools = client_tools.tool(check_name("client_tools", &name, tool.named(&name))?);
+    }
+    config.extensions.push(client_tools);
     let mut tools = Extension::new("tools").always_on();
     for (name, endpoint) in file.tools {
         check_url(&format!("tools.{name}.url"), &endpoint.url)?;
-        if !(endpoint.parameters.is_null() || endpoint.parameters.is_object()) {
-            return Err(Error::invalid(format!(
-                "tools.{name}.parameters: expected a JSON Schema as a table"
-            )));
-        }
-        let tool = endpoint.named(&name);
-        if tool.name() != name {
-            return Err(Error::invalid(format!(
-                "tools.{name}: a tool's name is 1 to 64 letters, digits, `_` and `-`"
-            )));
-        }
-        tools = tools.tool(tool);
+        check_parameters("tools", &name, &endpoint.parameters)?;
+        tools = tools.tool(check_name("tools", &name, endpoint.named(&name))?);
     }
     config.extensions.push(tools);
     Ok(config)
+}
+
+fn check_parameters(table: &str, name: &str, parameters: &Value) -> Result<()> {
+    if parameters.is_null() || parameters.is_object() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{table}.{name}.parameters: expected a JSON Schema as a table")))
+}
+
+fn check_name(table: &str, name: &str, tool: Tool) -> Result<Tool> {
+    if tool.name() == name {
+        return Ok(tool);
+    }
+    Err(Error::invalid(format!("{table}.{name}: a tool's name is 1 to 64 letters, digits, `_` and `-`")))
 }
 
 pub fn check_url(key: &str, url: &str) -> Result<()> {

@@ -12,8 +12,10 @@ use futures::StreamExt;
 use serde::Deserialize;
 use worker::{Env, Request, Response};
 
+pub use self::frames::Frames;
 use self::route::Route;
-pub use self::route::SUBPROTOCOL;
+pub use self::route::{SUBPROTOCOL, check_id};
+pub use self::watch::{MOST_FAILED_CONNECTS, server_sent_events};
 use crate::access::Caller;
 use crate::operation::{Operation, Watcher};
 use crate::platform::Body;
@@ -54,6 +56,7 @@ async fn dispatch(request: &Request, env: &Env) -> Reply {
             forward(request, env, &caller, id, operation, wait).await
         }
         Route::List(list) => listing::list(env, &caller, list).await,
+        Route::Chat(route) => crate::chat::serve(env, &caller, route, read_body(request).await?).await,
         Route::Me => users::me(&caller),
         Route::MintToken => {
             caller.require_owner()?;

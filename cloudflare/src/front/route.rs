@@ -9,6 +9,7 @@ use worker::Request;
 
 use super::listing::ListRequest;
 use crate::access::check_user;
+use crate::chat::ChatRoute;
 use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
 
@@ -18,6 +19,7 @@ const METHODS: [&str; 4] = ["GET", "PUT", "POST", "DELETE"];
 pub enum Route {
     Conversation { id: String, operation: Operation, wait: bool },
     List(ListRequest),
+    Chat(ChatRoute),
     Me,
     MintToken,
     User(String),
@@ -70,6 +72,14 @@ impl Parts<'_> {
                 cursor: self.parameter("cursor")?,
                 user: self.parameter("user")?,
             }),
+            ("POST", ["v1", "chat"]) => Route::Chat(ChatRoute::Send),
+            ("GET", ["v1", "chat", id, "stream"]) => Route::Chat(ChatRoute::Resume((*id).to_owned())),
+            ("GET", ["v1", "chat", id, "messages"]) => Route::Chat(ChatRoute::Messages {
+                id: (*id).to_owned(),
+                before: self.parameter("before")?,
+                limit: self.parameter("limit")?,
+            }),
+            ("POST", ["v1", "chat", id, "stop"]) => Route::Chat(ChatRoute::Stop((*id).to_owned())),
             ("GET", ["v1", "me"]) => Route::Me,
             ("POST", ["v1", "tokens"]) => Route::MintToken,
             ("GET", ["v1", "users", name]) => Route::User(user(name)?),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use everturn::Submission;
 use futures::future::{Either, select};
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use worker::{Env, Response, ResponseBuilder};
 
 use super::frames::Frames;
@@ -14,7 +14,7 @@ use crate::operation::{Operation, Watcher};
 use crate::platform::sleep;
 use crate::reply::{self, Refusal, Reply};
 
-const MOST_FAILED_CONNECTS: u32 = 8;
+pub const MOST_FAILED_CONNECTS: u32 = 8;
 /// Keeps proxies from closing a quiet stream, and finds out when its client has gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
@@ -50,10 +50,14 @@ pub async fn settled(env: &Env, caller: &Caller, conversation: &str, id: &str) -
 }
 
 pub fn event_stream(upgraded: Response) -> Reply {
-    let frames = Frames::accept(upgraded)?.ready_chunks(256);
+    server_sent_events(Frames::accept(upgraded)?.ready_chunks(256).map(|batch| batch.concat()))
+}
+
+/// Each item is one or more whole events.
+pub fn server_sent_events(frames: impl Stream<Item = String> + Unpin + 'static) -> Reply {
     let events = stream::unfold((frames, sleep(KEEP_ALIVE)), async |(mut frames, mut timer)| {
         let text = match select(frames.next(), &mut timer).await {
-            Either::Left((batch, _)) => batch?.concat(),
+            Either::Left((batch, _)) => batch?,
             Either::Right(_) => {
                 timer = sleep(KEEP_ALIVE);
                 ":\n\n".to_owned()

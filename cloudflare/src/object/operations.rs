@@ -12,6 +12,7 @@ use super::ConversationObject;
 use super::bodies::{Compact, Decide, Frame, FrameKind, Message, Reset, Rewind, patched};
 use super::sockets::{Subscriber, send};
 use crate::access::{Caller, Redact, Right};
+use crate::chat::{history, turns};
 use crate::front::{SUBPROTOCOL, check_size};
 use crate::json::{convert, parse};
 use crate::operation::{Operation, Watcher};
@@ -51,6 +52,21 @@ impl ConversationObject {
             }
             Operation::Submit => {
                 reply::json(202, &self.submit(caller, parse::<Message>(body)?.into()).await?)
+            }
+            Operation::ChatSend => {
+                let request = parse(body)?;
+                let send = async || {
+                    let _one_at_a_time = self.admitting.lock().await;
+                    turns::send(conversation, caller, request, crate::platform::random()).await
+                };
+                reply::json(200, &self.write(caller, send).await?)
+            }
+            Operation::ChatCurrent => reply::json(200, &turns::current(conversation).await?),
+            Operation::ChatStanding(id) => {
+                reply::json(200, &turns::standing(conversation, caller, &id).await?)
+            }
+            Operation::ChatMessages { before, limit } => {
+                reply::json(200, &history::page(conversation, before, limit).await?)
             }
             change => {
                 self.change(change, caller, body).await?;

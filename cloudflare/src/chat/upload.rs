@@ -1,0 +1,169 @@
+//! What `useChat` POSTs. It holds the client's whole history, of which only the end is read.
+
+use everturn::{Block, Error, Id, Image, Result};
+use everturn_extensions::client_tool::Outcome;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::chunks::Held;
+use super::ids;
+use super::parts::Question;
+use crate::json;
+
+/// All that is taken from an upload.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub intent: Intent,
+    pub approvals: Vec<(Id, bool, Option<String>)>,
+    pub results: Vec<(Id, Outcome)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Intent {
+    Say(Message),
+    /// The SDK also sends this to retry a message that may not have arrived.
+    Edit(Message),
+    /// The content is used only if the message is not in the history.
+    Regenerate(Message),
+    /// More of this submission's answer.
+    Continue(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Message {
+    pub id: String,
+    pub content: Vec<Block>,
+}
+
+/// Unknown fields are let through, because apps add their own.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Body {
+    id: String,
+    #[serde(default)]
+    messages: Vec<Box<RawValue>>,
+    /// In place of `messages`, from an app that sends only the last.
+    message: Option<Box<RawValue>>,
+    trigger: Option<Trigger>,
+    message_id: Option<String>,
+}
+
+#[derive(Deserialize, PartialEq)]
+enum Trigger {
+    #[serde(rename = "submit-message")]
+    Submit,
+    #[serde(rename = "regenerate-message")]
+    Regenerate,
+}
+
+#[derive(Deserialize)]
+struct Uploaded {
+    id: String,
+    role: String,
+    parts: Vec<Part>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Part {
+    r#type: String,
+    text: String,
+    url: String,
+    tool_call_id: Option<String>,
+    tool_metadata: Value,
+    state: String,
+    approval: Option<Approval>,
+    output: Value,
+    error_text: String,
+}
+
+#[derive(Deserialize)]
+struct Approval {
+    id: String,
+    approved: Option<bool>,
+    reason: Option<String>,
+}
+
+/// Returns the chat's id too.
+pub fn parse(body: &[u8]) -> Result<(String, Request, Held)> {
+    let Body { id, messages, message, trigger, message_id } = json::parse(body)?;
+    let mut newest_first = message.iter().chain(messages.iter().rev()).map(|message| {
+        json::parse::<Uploaded>(message.get().as_bytes())
+            .map_err(|error| Error::invalid(format!("the last message: {error}")))
+    });
+    let last = newest_first.next().ok_or_else(|| Error::invalid("messages is empty"))??;
+    let (intent, answered) = match (&*last.role, trigger == Some(Trigger::Regenerate)) {
+        ("user", true) => (Intent::Regenerate(last.into_message()?), None),
+        ("user", false) if message_id.as_ref() == Some(&last.id) => {
+            (Intent::Edit(last.into_message()?), None)
+        }
+        // An app that does not send answers by itself sends them with the next message.
+        ("user", false) => (Intent::Say(last.into_message()?), newest_first.next().and_then(Result::ok)),
+        ("assistant", false) => {
+            let unknown = || Error::invalid(format!("{:?} is not the id of an answer", last.id));
+            (Intent::Continue(ids::submission_of(&last.id).ok_or_else(unknown)?.to_owned()), Some(last))
+        }
+        (role, _) => {
+            return Err(Error::invalid(format!("the last message must be the user's, not the {role}'s")));
+        }
+    };
+    let parts = answered.map(|message| message.parts).unwrap_or_default();
+    let held = if matches!(intent, Intent::Continue(_)) { held(&parts) } else { Held::default() };
+    let mut request = Request { intent, approvals: Vec::new(), results: Vec::new() };
+    for part in parts {
+        match (part.question(), &*part.state, part.approval) {
+            (Some(Question::Approval(id)), "approval-responded", Some(Approval { approved, reason, .. })) => {
+                request.approvals.extend(approved.map(|approved| (id, approved, reason)));
+            }
+            (Some(Question::Result(task)), "output-available", _) => {
+                request.results.push((task, Outcome::Output(part.output)));
+            }
+            (Some(Question::Result(task)), "output-error", _) => {
+                request.results.push((task, Outcome::Error(part.error_text)));
+            }
+            _ => {}
+        }
+    }
+    Ok((id, request, held))
+}
+
+/// A step that has calls of the model's is whole. Any other last step is sent afresh.
+fn held(parts: &[Part]) -> Held {
+    let steps = || parts.split(|part| part.r#type == "step-start").skip(1);
+    let last = steps().last().unwrap_or_default();
+    let is_models_call = |part: &Part| {
+        let stand_in = part.question().map(|question| question.id().to_string());
+        part.tool_call_id.is_some() && part.tool_call_id != stand_in
+    };
+    let has_draft = steps().next().is_some() && !last.iter().any(is_models_call);
+    let asked = last.iter().filter_map(|part| part.tool_call_id.clone().zip(part.question())).collect();
+    Held { steps: steps().count() - usize::from(has_draft), has_draft, asked }
+}
+
+impl Part {
+    fn question(&self) -> Option<Question> {
+        let task = self.tool_metadata.get("task").and_then(|task| task.as_str()?.parse().ok());
+        task.map(Question::Result).or_else(|| self.approval.as_ref()?.id.parse().ok().map(Question::Approval))
+    }
+}
+
+impl Uploaded {
+    fn into_message(self) -> Result<Message> {
+        let block = |part: Part| match &*part.r#type {
+            "text" if !part.text.trim().is_empty() => Some(Ok(Block::text(part.text))),
+            "file" => Some(image(&part.url)),
+            _ => None,
+        };
+        Ok(Message { id: self.id, content: self.parts.into_iter().filter_map(block).collect::<Result<_>>()? })
+    }
+}
+
+/// The core checks that it is an image, and finds its type.
+fn image(url: &str) -> Result<Block> {
+    let (_, data) = url
+        .strip_prefix("data:")
+        .and_then(|rest| rest.split_once(";base64,"))
+        .ok_or_else(|| Error::invalid("a file must be an image in a base64 `data:` URL"))?;
+    Ok(Block::Image(Image { media_type: String::new(), data: data.to_owned() }))
+}
