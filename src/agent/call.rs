@@ -129,7 +129,11 @@ impl ToolCall {
             ))
         };
         let result = cx.core().within(tool.timeout, run).await.unwrap_or_else(|| Err(timed_out()));
-        let output = result.unwrap_or_else(|error| ToolOutput::error(error.message));
+        let output = match result {
+            // That is our fault and not the tool's, so it is treated like a restart.
+            Err(error) if error.code == ErrorCode::Storage && tool.replay_safe => return Err(error),
+            result => result.unwrap_or_else(|error| ToolOutput::error(error.message)),
+        };
         if output.is_error {
             cx.take_staged();
         }

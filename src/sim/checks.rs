@@ -158,6 +158,9 @@ impl Object {
                 return self.seen.borrow_mut().shown.push((self.world.now(), text));
             }
             "entry" => {
+                if is_root && field("/entry/kind") == "assistant" {
+                    self.seen.borrow_mut().shown.clear();
+                }
                 let seq = field("/entry/seq").as_u64().unwrap_or_default();
                 let stored = passed(self.flushed.entries(of.0, seq..seq + 1, Scan::LAST)).pop();
                 stored.is_some_and(|(_, bytes)| json::decode("", bytes).as_ref() == Ok(field("/entry")))
@@ -222,7 +225,10 @@ impl Object {
         let tasks = passed(conversation.tasks());
         self.check_work(&conversation, &view, &tasks);
         self.check_wake(&view, &tasks);
-        self.check_spend(view.usage);
+        // A run counts the request that a crash cut off when it goes on, which a pause puts off.
+        if tasks.iter().all(|task| task.interruptions == 0) {
+            self.check_spend(view.usage);
+        }
     }
 
     fn check_work(&self, conversation: &Conversation, view: &View, tasks: &[TaskView]) {

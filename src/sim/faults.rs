@@ -90,7 +90,7 @@ impl World {
         let chance = faults.chances.iter().find(|(kind, _)| *kind == fault && !faults.is_over.get());
         let strikes = chance.is_some_and(|(_, chance)| self.0.clock.random.borrow_mut().f64() < *chance)
             && self.can_bear(fault);
-        if strikes {
+        if strikes && fault != Fault::Eviction {
             self.log(format!("{fault:?} in {place}"));
         }
         strikes

@@ -141,7 +141,7 @@ impl World {
         }
     }
 
-    /// Whether the plan has injected no fault so far.
+    /// Whether the plan has injected no fault so far, evictions aside.
     pub fn is_calm(&self) -> bool {
         self.0.faults.log.borrow().is_empty()
     }

@@ -37,7 +37,9 @@ fn forking_deleting_and_starting_afresh_escape_nothing_until_midnight() {
         assert_eq!(fresh.ask("three").await.reason, Some(ErrorCode::Budget));
         assert_eq!(first.ask("four").await.reason, Some(ErrorCode::Budget));
         world.sleep(DAY).await;
-        assert_ne!(fresh.ask("five").await.seq, None);
+        let asked = world.asked().len();
+        fresh.ask("five").await;
+        assert!(world.asked().len() > asked);
     });
 }
 

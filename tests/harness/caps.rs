@@ -52,7 +52,8 @@ fn parallel_sub_agents_cannot_race_past_the_cap() {
         world.script(
             move |asked| if asked.input() == "write" { Response::text(&essay) } else { asked.obey() },
         );
-        assert_eq!(chat.ask(&delegate("write").repeat(4)).await.reason, Some(ErrorCode::CostCap));
+        chat.ask(&delegate("write").repeat(4)).await;
+        assert!(of_kind(&chat, EntryKind::ToolResult).iter().any(|result| result.text() == "CostCap"));
         assert!(!world.is_calm() || (0.004..=0.005).contains(&billed(&world)));
     });
 }

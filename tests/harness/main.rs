@@ -4,6 +4,7 @@
 mod approvals;
 mod budgets;
 mod caps;
+mod chaos;
 mod compaction;
 mod costs;
 mod deletion;

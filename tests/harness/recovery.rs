@@ -105,25 +105,18 @@ fn crashes_during_clean_up_lose_no_input_and_no_result() {
         let chat = shopper(&world);
         let id = chat.send(r#"call pay {"ms": 60000}"#).await;
         world.until(|| world.count("pay 0") == 1).await;
-        let stopping = stop(&chat);
-        let crashing = async {
-            // Each attempt at cleaning up is cut off as soon as it has been counted.
-            let is_cleaning = || chat.wake() == Wake::Now && chat.view().status == Status::Running;
-            let mut counted = None;
-            while !chat.look().submission(&id).is_ok_and(|submission| submission.is_settled()) {
-                let tasks = chat.look().tasks().unwrap();
-                if tasks.is_empty() {
-                    break;
-                }
-                let attempt = Some(chat.storage().to_writes());
-                if is_cleaning() && tasks[0].status == TaskStatus::Stopping && attempt != counted {
-                    chat.crash();
-                    counted = attempt;
-                }
-                world.sleep(ms(1)).await;
+        let mut crashes = 0;
+        // Each attempt at cleaning up is cut off as soon as it is stored.
+        let crashing = world.until(|| {
+            let tasks = chat.look().tasks().unwrap();
+            if tasks.iter().any(|task| task.status == TaskStatus::Stopping) {
+                chat.crash();
+                crashes += 1;
             }
-        };
-        futures::future::join(stopping, crashing).await;
+            tasks.is_empty()
+        });
+        futures::future::join(stop(&chat), crashing).await;
+        assert!(crashes >= 13, "{crashes}");
         assert_eq!(chat.settled(&id).await.reason, Some(ErrorCode::Aborted));
         assert_eq!(of_kind(&chat, EntryKind::ToolResult).len(), 1);
     });

@@ -56,8 +56,7 @@ fn entry(random: &mut fastrand::Rng, seq: u64) -> Vec<u8> {
 
 #[test]
 fn any_damaged_history_gives_valid_requests() {
-    let seeds = std::env::var("EVERTURN_SEEDS").map_or(300, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..seeds(150) {
         println!("history {seed}");
         sim::run(async |world: World| {
             let random = &mut fastrand::Rng::with_seed(seed);

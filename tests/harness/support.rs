@@ -13,6 +13,10 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 
+pub fn seeds(default: u64) -> u64 {
+    std::env::var("EVERTURN_SEEDS").map_or(default, |count| count.parse().unwrap())
+}
+
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
