@@ -179,11 +179,7 @@ impl Tx<'_> {
             .and_then(|tool| call.malformed.as_ref().map_or(Ok(tool), |why| Err(Error::invalid(why))));
         let tool = match tool {
             Ok(tool) => tool,
-            Err(error) => {
-                return self
-                    .append_result(&call, ToolOutput::error(format!("The call was not run: {error}")), false)
-                    .map(|()| None);
-            }
+            Err(error) => return self.skip_call(&call, &error).map(|()| None),
         };
         let call_id = Some(call.id.clone());
         let task = ToolCall { call: Call { replay: None, ..call }, phase: Phase::Check };
@@ -191,6 +187,10 @@ impl Tx<'_> {
             tool.needs_approval || selection.hooks(|extension| &extension.before_tool).next().is_some();
         let task = if is_guarded { task } else { task.executing(&tool) };
         Ok(Some(self.spawn_with(&task, |task| task.call_id = call_id)?.id()))
+    }
+
+    pub(crate) fn skip_call(&mut self, call: &Call, why: &Error) -> Result<()> {
+        self.append_result(call, ToolOutput::error(format!("The call was not run: {why}")), false)
     }
 
     fn append_result(&mut self, call: &Call, mut output: ToolOutput, with_progress: bool) -> Result<()> {

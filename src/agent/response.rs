@@ -50,6 +50,9 @@ impl Response {
             let answer = (error.is_some() || (calls.is_empty() && reminder.is_none())).then(|| entry.clone());
             let seq = tx.append(entry)?;
             if let Some(answer) = answer {
+                if let Some(error) = &error {
+                    calls.iter().try_for_each(|call| tx.skip_call(call, error))?;
+                }
                 run.settle(
                     tx,
                     &Ending { seq: Some(seq), is_answer: true, error: error.clone(), content: Vec::new() },

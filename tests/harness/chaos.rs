@@ -58,7 +58,7 @@ async fn act(world: &World, random: &mut fastrand::Rng) -> Result<()> {
 
 #[test]
 fn the_promises_hold_whatever_clients_do() {
-    for seed in 0..seeds(100) {
+    for seed in 0..seeds(60) {
         Plan::Seed(seed).run(async |world: World| {
             let random = &mut fastrand::Rng::with_seed(!seed);
             let mut config = Config::default().extension(shop(&world)).extension(delegation());

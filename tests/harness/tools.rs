@@ -86,6 +86,17 @@ fn a_call_at_the_output_limit_is_not_run_even_if_it_parses() {
 }
 
 #[test]
+fn the_calls_of_a_response_that_ends_its_run_get_results() {
+    sim::run(async |world: World| {
+        let chat = shopper(&world);
+        let content = vec![Block::ToolCall(Call::parse("", "pay", "{}"))];
+        world.script(move |_| Response::reply(Reply { content: content.clone(), stop: Stop::Refusal }));
+        assert_eq!(chat.ask("go").await.reason, Some(ErrorCode::ModelError));
+        assert!(said(&chat)[1].contains("not run") && world.notes().is_empty());
+    });
+}
+
+#[test]
 fn failing_slow_and_verbose_tools_give_results() {
     sim::run(async |world: World| {
         let mut config = Config::default().extension(
