@@ -274,8 +274,8 @@ describe("the client", CONCURRENTLY, () => {
     const { token } = await owner(app).createToken({ user: "u", conversation: "chat", rights: ["read"] });
     const live = follow(t, app.worker.url, { token });
     await reaches(live, "missing");
-    await app.chat.answer("Hello");
-    await reaches(live, "open");
+    const { seq } = await app.chat.ask("Hello");
+    await until(() => live.state.view?.last_seq === seq);
     assert.deepEqual(lines(live.state), ["Hello", "Hello"]);
   });
 
