@@ -22,7 +22,8 @@ pub fn now() -> u64 {
 }
 
 pub fn sleep(duration: Duration) -> LocalBoxFuture<'static, ()> {
-    worker::Delay::from(duration.min(LONGEST_TIMER)).boxed_local()
+    // `Delay` wakes only the task that first polled it, and each read of a response's stream is a new task.
+    worker::Delay::from(duration.min(LONGEST_TIMER)).shared().boxed_local()
 }
 
 /// Not for secrets.
