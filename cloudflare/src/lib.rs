@@ -20,6 +20,7 @@ mod chat;
 mod config;
 mod front;
 mod json;
+mod mcp;
 mod object;
 mod operation;
 mod platform;

@@ -59,6 +59,7 @@ pub enum Operation {
         before: Option<u64>,
         limit: Option<usize>,
     },
+    Mcp(crate::mcp::McpOperation),
     /// A message from another conversation.
     Peer,
     /// A message from the Slack bot, in the Worker or in another conversation.

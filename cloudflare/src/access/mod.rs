@@ -130,6 +130,9 @@ impl Caller {
                 self.require_owner()
             }
             Op::Delete => self.require(Right::Write, conversation),
+            Op::Mcp(mcp) => {
+                mcp.right().map_or_else(|| self.require_owner(), |right| self.require(right, conversation))
+            }
             Op::Decide(_) => self.require(Right::Approve, conversation),
             Op::Signal { .. } => self.require(Right::Signal, conversation),
             Op::SetPaused(_)

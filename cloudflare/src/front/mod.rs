@@ -15,7 +15,7 @@ use worker::{Env, Request, Response};
 pub use self::frames::Frames;
 use self::route::Route;
 pub use self::route::{SUBPROTOCOL, check_id};
-pub use self::watch::{MOST_FAILED_CONNECTS, server_sent_events};
+pub use self::watch::{MOST_FAILED_CONNECTS, server_sent_events, settled};
 use crate::access::Caller;
 use crate::operation::{Operation, Watcher};
 use crate::platform::Body;
@@ -57,6 +57,7 @@ async fn dispatch(request: &Request, env: &Env) -> Reply {
         }
         Route::List(list) => listing::list(env, &caller, list).await,
         Route::Chat(route) => crate::chat::serve(env, &caller, route, read_body(request).await?).await,
+        Route::Mcp => crate::mcp::serve(request, env, caller, &read_body(request).await?).await,
         Route::Me => users::me(&caller),
         Route::MintToken => {
             caller.require_owner()?;

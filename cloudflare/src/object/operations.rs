@@ -45,6 +45,13 @@ impl ConversationObject {
                 self.list().await?;
                 reply::empty(204)
             }
+            Operation::Mcp(mcp) => {
+                let apply = async || mcp.apply(conversation, caller, body).await;
+                reply::json(
+                    200,
+                    &if mcp.is_write() { self.write(caller, apply).await? } else { apply().await? },
+                )
+            }
             Operation::Peer => Ok(Response::from_bytes(conversation.serve_peer(body).await)?),
             Operation::Slack => {
                 let config = self.config.as_ref().map_err(Clone::clone)?;

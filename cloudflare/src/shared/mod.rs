@@ -33,6 +33,7 @@ pub enum Message {
     /// To a user.
     Admit(Write),
     Visits,
+    Mcp(crate::mcp::McpMessage),
     /// To any of them.
     Erase,
 }
@@ -82,6 +83,7 @@ impl SharedObject {
             Message::Total(query) => reply::json(200, &self.directory.total(&query)?),
             Message::Admit(write) => reply::json(200, &self.user.admit(&self.storage, &write)?),
             Message::Visits => reply::json(200, &user::visits(&self.storage)?),
+            Message::Mcp(message) => message.answer(&self.storage),
             Message::Erase => reply::json(200, &self.storage.erase()?),
         }
     }

@@ -1,0 +1,127 @@
+//! The server's tools, carried out in the Worker, which does the waiting so that objects can hibernate.
+
+use everturn::Submission;
+use everturn_mcp::server::session::{self, Listed, Turn};
+use everturn_mcp::server::{Call, NewSession, Prompt, ToolResult};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use worker::Env;
+
+use super::{McpMessage, McpOperation};
+use crate::access::{self, Caller, Right, SEPARATOR};
+use crate::front::{check_id, settled};
+use crate::operation::Operation;
+use crate::reply::{Refusal, Reply};
+use crate::shared::{Message, user};
+use crate::{json, platform, stub};
+
+const ID_PREFIX: &str = "mcp-";
+const OWNERS_LIST: &str = "mcp-sessions";
+const READS_AT_ONCE: usize = 16;
+
+#[derive(Clone)]
+pub struct Sessions {
+    pub env: Env,
+    pub caller: Caller,
+}
+
+impl Sessions {
+    /// `probe` runs just before an answer counts as collected, and should not finish if the client has gone.
+    pub async fn call(&self, call: Call, probe: impl Future<Output = ()>) -> ToolResult {
+        let result = match call {
+            Call::New(new) => self.open(&new).await,
+            Call::Prompt(prompt) => self.prompt(&prompt, probe).await,
+            Call::List => self.list().await,
+            Call::Close(id) => self.close(&id).await,
+        };
+        result.unwrap_or_else(ToolResult::error)
+    }
+
+    async fn open(&self, new: &NewSession) -> Reply<ToolResult> {
+        self.caller.check_settings(&json::convert(json!(new.settings()))?)?;
+        let id = format!("{}{ID_PREFIX}{:011x}{:016x}", self.prefix(), platform::now(), platform::random());
+        self.ask::<()>(McpOperation::Open, &id, json!(new).to_string().as_bytes()).await?;
+        if let Err(refusal) = self.tell::<()>(McpMessage::AddSession(id.clone()), &id).await {
+            // Nobody has learned its id, and no list has it.
+            let _ = Operation::Delete.send(&self.env, &self.caller, &id, &[]).await;
+            return Err(refusal);
+        }
+        Ok(ToolResult::created(&id, new))
+    }
+
+    async fn prompt(&self, prompt: &Prompt, probe: impl Future<Output = ()>) -> Reply<ToolResult> {
+        let (id, body) = (&prompt.session_id, json!(prompt).to_string());
+        if !could_be_session(id) {
+            return Err(session::unknown(id).into());
+        }
+        let wait = async |submission: &str| {
+            stub::read_json::<Submission>(settled(&self.env, &self.caller, id, submission).await?).await
+        };
+        loop {
+            if self.caller.has_expired(platform::now()) {
+                return Err(Refusal::token_expired());
+            }
+            match self.ask(McpOperation::Begin, id, body.as_bytes()).await? {
+                Turn::Behind(earlier) => drop(wait(&earlier).await?),
+                Turn::Taken(submission) => {
+                    wait(&submission).await?;
+                    probe.await;
+                    return Ok(ToolResult::reported(
+                        &self.ask(McpOperation::Collect(submission), id, &[]).await?,
+                    ));
+                }
+            }
+        }
+    }
+
+    async fn list(&self) -> Reply<ToolResult> {
+        let ids: Vec<String> = match self.caller.grant().and_then(|grant| grant.conversation.clone()) {
+            Some(only) => vec![only],
+            None => {
+                self.caller.require(Right::Read, &self.prefix())?;
+                self.tell(McpMessage::Sessions, &self.prefix()).await?
+            }
+        };
+        let describe = async |id: &String| {
+            let listed: Option<Listed> = self.ask(McpOperation::Describe, id, &[]).await?;
+            // It was deleted through the HTTP API, or its closing was cut off.
+            if listed.is_none() && could_be_session(id) {
+                self.tell::<()>(McpMessage::RemoveSession(id.clone()), id).await?;
+            }
+            Ok::<_, Refusal>(listed)
+        };
+        let listed: Vec<_> = stream::iter(&ids).map(describe).buffered(READS_AT_ONCE).try_collect().await?;
+        Ok(ToolResult::listed(&listed.into_iter().flatten().collect::<Vec<_>>()))
+    }
+
+    async fn close(&self, id: &str) -> Reply<ToolResult> {
+        if could_be_session(id) {
+            self.ask::<()>(McpOperation::Close, id, &[]).await?;
+            self.tell::<()>(McpMessage::RemoveSession(id.to_owned()), id).await?;
+        }
+        Ok(ToolResult::closed())
+    }
+
+    fn prefix(&self) -> String {
+        self.caller.grant().map(|grant| access::prefix_of(&grant.user)).unwrap_or_default()
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, operation: McpOperation, id: &str, body: &[u8]) -> Reply<T> {
+        let operation = Operation::Mcp(operation);
+        self.caller.authorize(&operation, id)?;
+        stub::read_json(operation.send(&self.env, &self.caller, id, body).await?).await
+    }
+
+    /// Sends to the list that `id` belongs on. A user's is in their own object, and so is erased with them.
+    async fn tell<T: DeserializeOwned>(&self, message: McpMessage, id: &str) -> Reply<T> {
+        let list =
+            id.split_once(SEPARATOR).map_or_else(|| OWNERS_LIST.to_owned(), |(name, _)| user::object(name));
+        Message::Mcp(message).ask(&self.env, &list, &[]).await
+    }
+}
+
+fn could_be_session(id: &str) -> bool {
+    id.split_once(SEPARATOR).map_or(id, |(_, own)| own).starts_with(ID_PREFIX)
+        && check_id(id.to_owned()).is_ok()
+}
