@@ -7,14 +7,17 @@ import {
   assertRefused,
   callThenReport,
   CONCURRENTLY,
+  type Conversation,
   gate,
   inTurn,
   never,
+  pause,
   rateLimited,
   shown,
   stall,
   startApp,
   text,
+  textOf,
   toolCall,
   until,
   waitFor,
@@ -167,7 +170,7 @@ describe("after kill -9", CONCURRENTLY, () => {
   });
 
   test("Stop closes the provider's stream, and still holds", async (t) => {
-    const { chat, model, worker } = await startApp(t, { metered: true });
+    const { chat, model, worker, noAlarm } = await startApp(t, { metered: true });
     model.respond(inTurn([text(["So far", stall()])], "Fresh"));
     const watcher = await chat.socket();
     const [running, queued] = [await chat.submit("Go"), await chat.submit("And then")];
@@ -175,7 +178,7 @@ describe("after kill -9", CONCURRENTLY, () => {
     await chat.post("/abort");
     await model.requests[0].disconnected;
     await worker.restart();
-    await until(async () => (await worker.meter(chat.id)).alarm === null);
+    await noAlarm(chat);
 
     assert.equal((await chat.viewWhen(({ status }) => status === "idle")).submissions.length, 0);
     for (const submission of [running, queued]) assert.equal((await chat.wait(submission)).reason, "aborted");
@@ -200,18 +203,18 @@ describe("after kill -9", CONCURRENTLY, () => {
   });
 
   test("a deleted conversation stays deleted, and its run does not resume", async (t) => {
-    const { chat, model, worker, filesHold } = await startApp(t, { metered: true });
+    const { chat, model, worker, filesHold, rowsHold, noAlarm } = await startApp(t, { metered: true });
     model.respond(() => [stall()]);
     await chat.submit("Forget this");
     const request = await model.nextRequest();
     await chat.delete();
     await request.disconnected;
     await worker.restart();
-    await until(async () => (await worker.meter(chat.id)).alarm === null);
+    await noAlarm(chat);
 
     assertRefused(await chat.request("GET"), 404, "not_found");
     assert.equal(model.requests.length, 1);
-    assert.equal(filesHold("Forget this"), false);
+    assert.deepEqual([filesHold("Forget this"), await rowsHold("Forget this")], [false, false]);
   });
 
   for (const [moment, handlerIsOpen] of [
@@ -219,11 +222,11 @@ describe("after kill -9", CONCURRENTLY, () => {
     ["while its alarm's handler was open", true],
   ] as const) {
     test(`a conversation deleted ${moment} and made again resumes`, async (t) => {
-      const { chat, model, worker } = await startApp(t, { metered: true });
+      const { chat, model, worker, noAlarm } = await startApp(t, { metered: true });
       model.respond(inTurn([stall()], [stall()], "New answer"));
       await chat.submit("Old", { request_id: "same" });
       await model.nextRequest();
-      if (handlerIsOpen) await until(async () => (await worker.meter(chat.id)).alarm === null);
+      if (handlerIsOpen) await noAlarm(chat);
       await chat.delete();
       const submission = await chat.submit("New", { request_id: "same" });
       await model.nextRequest();
@@ -236,11 +239,11 @@ describe("after kill -9", CONCURRENTLY, () => {
   }
 
   test("a run that began while an earlier run's handler was open resumes", async (t) => {
-    const { chat, model, worker } = await startApp(t, { metered: true });
+    const { chat, model, worker, noAlarm } = await startApp(t, { metered: true });
     const handlerOpen = gate();
     model.respond(inTurn([waitFor(handlerOpen), text("One")], [stall()], "Two"));
     const first = await chat.submit("First");
-    await until(async () => (await worker.meter(chat.id)).alarm === null);
+    await noAlarm(chat);
     handlerOpen.open();
     await chat.wait(first);
     const second = await chat.submit("Second");
@@ -249,6 +252,44 @@ describe("after kill -9", CONCURRENTLY, () => {
     await until(() => model.requests[2]);
 
     assert.equal((await chat.wait(second)).text, "Two");
+  });
+
+  test("at arbitrary moments, busy clients that resend get each answer once", async (t) => {
+    const { api, model, tools, worker } = await startApp(t);
+    model.respond(({ lastUserText: id, results }) =>
+      results.length > 0
+        ? [text(["Re ", pause(20), id])]
+        : [toolCall("deploy", { id }), toolCall("lookup", { id })],
+    );
+    const chats = Array.from({ length: 6 }, (_, index) => api.conversation(`c${index}`));
+    let isKilling = true;
+    const talk = async (chat: Conversation) => {
+      const said: string[] = [];
+      while (isKilling) {
+        const content = `${chat.id} message ${said.length}`;
+        said.push(content);
+        const ask = () => chat.request("POST", "/messages?wait=true", { content, request_id: content });
+        assert.equal((await until(() => ask().catch(() => undefined))).body.text, `Re ${content}`);
+      }
+      const answers = (await chat.entries("assistant")).filter(({ aborted }) => !aborted).map(textOf);
+      assert.deepEqual((await chat.entries("user")).map(textOf), said);
+      assert.deepEqual(
+        answers,
+        said.flatMap((content) => ["", `Re ${content}`]),
+      );
+    };
+    const kill = async () => {
+      for (let kills = 0; kills < 8; kills++) {
+        const target = model.requests.length + 13;
+        await until(() => model.requests.length >= target);
+        await worker.restart();
+      }
+      isKilling = false;
+    };
+    await Promise.all([kill(), ...chats.map(talk)]);
+
+    const deployed = tools.callsTo("deploy").flatMap(({ args }) => args?.id ?? []);
+    assert.deepEqual(deployed, [...new Set(deployed)]);
   });
 
   test("twenty conversations all finish", async (t) => {

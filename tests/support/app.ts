@@ -7,10 +7,10 @@
 //   });
 
 import assert from "node:assert/strict";
-import { globSync, readFileSync } from "node:fs";
 import path from "node:path";
 import type { TestContext } from "node:test";
 import { Client, type Conversation } from "./client.ts";
+import { anyFileHolds, anyRowHolds } from "./data-files.ts";
 import { type MockModel, type ModelOptions, startModel } from "./model/index.ts";
 import { ToolServer } from "./tool-server.ts";
 import { until } from "./waiting.ts";
@@ -83,8 +83,15 @@ export interface App extends Mocks {
   chat: Conversation;
   /** Kills workerd and starts it with these options laid over the first ones. */
   redeploy(changes?: AppOptions): Promise<void>;
-  /** Whether any object's files hold this text, even in free pages. */
+  /** Whether any conversation's files hold this text, even in free pages. */
   filesHold(text: string): boolean;
+  /** Whether a row of any object holds this text. It restarts workerd, which locks the files. */
+  rowsHold(text: string): Promise<boolean>;
+  /**
+   * Waits until no alarm is stored, or its handler is open, and runs none of the app's code. Returns the
+   * rows billed since the meter was last read. Needs `metered`.
+   */
+  noAlarm(conversation: Conversation): Promise<number>;
   /** Waits until streamed text would survive a kill. */
   stored(conversation: Conversation, text: string): Promise<void>;
 }
@@ -101,8 +108,7 @@ export async function startApp(t: TestContext, options: AppOptions = {}): Promis
     assert.equal(worker.crashes, 0, worker.logs);
   });
   const api = new Client(worker, TOKEN);
-  const filesHold = (text: string) =>
-    globSync("*/*", { cwd: worker.dataDir }).some((file) => holds(path.join(worker.dataDir, file), text));
+  const filesHold = (text: string) => anyFileHolds(path.join(worker.dataDir, "Conversation"), text);
   return {
     ...mocks,
     worker,
@@ -110,6 +116,21 @@ export async function startApp(t: TestContext, options: AppOptions = {}): Promis
     chat: api.conversation(),
     redeploy: (changes) => worker.restart({ ...changes, vars: variables(mocks, { ...options, ...changes }) }),
     filesHold,
+    async rowsHold(text) {
+      await worker.kill();
+      const isHeld = anyRowHolds(worker.dataDir, text);
+      await worker.restart();
+      return isHeld;
+    },
+    async noAlarm({ id }) {
+      let rows = 0;
+      await until(async () => {
+        const { rowsWritten, setAlarm, deleteAlarm, alarm } = await worker.meter(id);
+        rows += rowsWritten + setAlarm + deleteAlarm;
+        return alarm === null;
+      });
+      return rows;
+    },
     async stored(conversation, text) {
       await until(() => filesHold(text));
       // An object answers only once its writes are durable.
@@ -120,15 +141,6 @@ export async function startApp(t: TestContext, options: AppOptions = {}): Promis
 
 function errorsIn(logs: string): string[] {
   return logs.split("\n").filter((line) => /panick|uncaught|RuntimeError|code had hung/i.test(line));
-}
-
-function holds(file: string, text: string): boolean {
-  try {
-    return readFileSync(file).includes(text);
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ENOENT") return false;
-    throw error;
-  }
 }
 
 const endings = new WeakMap<TestContext, AsyncDisposableStack>();

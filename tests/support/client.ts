@@ -26,7 +26,12 @@ export const textOf = ({ content }: Entry): string =>
   content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("");
 
 /** Asserts an error's status, code and message. */
-export function assertRefused(answer: Answer, status: number, code: string, message = /./): void {
+export function assertRefused(
+  answer: Pick<Answer, "status" | "body">,
+  status: number,
+  code: string,
+  message = /./,
+): void {
   assert.deepEqual([answer.status, answer.body?.error?.code], [status, code], JSON.stringify(answer.body));
   assert.match(answer.body.error.message, message);
 }

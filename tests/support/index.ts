@@ -2,6 +2,7 @@
 
 export * from "./app.ts";
 export * from "./client.ts";
+export * from "./hosts.ts";
 export * from "./model/index.ts";
 export * from "./scripts.ts";
 export * from "./tool-server.ts";

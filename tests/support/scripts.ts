@@ -1,6 +1,7 @@
 // Common scripts for the model mock.
 
-import type { ModelRequest, Reply, Responder, Step } from "./model/index.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type ModelRequest, type Reply, type Responder, type Step, text, waitFor } from "./model/index.ts";
 
 /** One reply for each request. The last is repeated. */
 export function inTurn(...replies: (Reply | Responder)[]): Responder {
@@ -26,3 +27,12 @@ export function shown({ messages }: ModelRequest): string[] {
 export function words(count: number, first = 0): string[] {
   return Array.from({ length: count }, (_, index) => `w${first + index} `);
 }
+
+/** Text whose deltas are due at fixed times from now, so that a slow machine does not lengthen it. */
+export function paced(deltas: string[], everyMs: number): Step {
+  const due = (index: number) => waitFor(sleep(index * everyMs, undefined, { ref: false }));
+  return text(deltas.flatMap((delta, index) => [due(index), delta]));
+}
+
+/** Whether this is a compaction's request. */
+export const asksForSummary = ({ lastUserText }: ModelRequest) => lastUserText.includes("<transcript>");

@@ -60,6 +60,8 @@ export class SocketWatcher extends Watcher {
 export class StreamWatcher extends Watcher {
   /** What an `EventSource` would send back as `Last-Event-ID`. */
   lastEventId: string | undefined;
+  /** How many comments have come. */
+  keepAlives = 0;
   readonly #response: IncomingMessage;
 
   private constructor(response: IncomingMessage) {
@@ -67,6 +69,7 @@ export class StreamWatcher extends Watcher {
     this.#response = response.on("close", () => this.end());
     const lines = createInterface(response).on("error", () => {});
     lines.on("line", (line) => {
+      if (line.startsWith(":")) this.keepAlives++;
       if (line.startsWith("id: ")) this.lastEventId = line.slice("id: ".length);
       if (line.startsWith("data: ")) this.push(JSON.parse(line.slice("data: ".length)));
     });

@@ -13,6 +13,8 @@ export interface WorkerConfig {
   objects: Record<string, string>;
   /** Wraps the classes so that `meter()` works. Not for timing. */
   metered: boolean;
+  /** Adds the runtime's own `AI` binding, which then calls this loopback port instead of Cloudflare. */
+  aiPort?: number;
   compatibilityDate: string;
   compatibilityFlags: string[];
 }
@@ -46,6 +48,14 @@ export function writeConfig(dir: string, data: string, port: number, worker: Wor
   const namespaces = classes.map(
     (name) => `(className = ${quote(name)}, uniqueKey = ${quote(name)}, enableSql = true)`,
   );
+  let aiService = "";
+  if (worker.aiPort) {
+    const fetcher = `(name = "fetcher", service = "ai")`;
+    bindings.push(
+      `(name = "AI", wrapped = (moduleName = "cloudflare-internal:ai-api", innerBindings = [${fetcher}]))`,
+    );
+    aiService = `(name = "ai", external = (address = "127.0.0.1:${worker.aiPort}", http = ())),`;
+  }
 
   const file = path.join(dir, "config.capnp");
   writeFileSync(
@@ -63,6 +73,7 @@ const config :Workerd.Config = (
     )),
     (name = "internet", network = (allow = ["127.0.0.0/8", "::1/128"])),
     (name = "data", disk = (path = ${quote(data)}, writable = true)),
+    ${aiService}
   ],
   sockets = [(name = "http", address = "127.0.0.1:${port}", http = (), service = "main")],
 );
