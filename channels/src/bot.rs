@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::address::Names;
 use crate::channel::{self, Intake};
 use crate::handover::{self, Handover, Parcel};
+use crate::lane::InLane;
 use crate::outbox::{Notice, Whisper};
 use crate::{Click, Event, Place, Service, voice};
 
@@ -73,7 +74,13 @@ impl Bot {
     pub fn extension(&self, conversation: &str) -> Option<Extension> {
         self.0.names.place(conversation)?;
         let extension = Extension::new(self.0.names.0).always_on().resource(Rc::clone(&self.0));
-        Some(voice::install(extension).task::<Intake>().task::<Handover>().task::<Notice>().task::<Whisper>())
+        Some(
+            voice::install(extension)
+                .task::<InLane<Intake>>()
+                .task::<InLane<Handover>>()
+                .task::<Notice>()
+                .task::<Whisper>(),
+        )
     }
 
     /// Stores an event, and calls no API of the service. Acknowledge it once this returns.

@@ -1,16 +1,14 @@
 //! A channel's conversation. It takes every message first, and so decides their order.
 
-use everturn::{Conversation, Cx, Id, Next, Result, Task, Tx};
+use everturn::{Conversation, Cx, Result, Tx};
 use serde::{Deserialize, Serialize};
 
 use crate::bot::Parts;
 use crate::handover::Handover;
-use crate::lane::Lane;
+use crate::lane::{Errand, Lane};
 use crate::listen::{self, Command};
-use crate::outbox::Notice;
 use crate::people::{self, Said};
-use crate::retry::{RESTART_LIMIT, Retry};
-use crate::{Message, Outcome, ReplyIn};
+use crate::{Message, Outcome, Place, ReplyIn};
 
 const LANDMARKS: &str = "chat.landmark/";
 
@@ -52,9 +50,7 @@ pub async fn receive(bot: &Parts, conversation: &Conversation, message: Message)
     if at_once.await == Ok(true) {
         return Ok(());
     }
-    let id = message.id.clone();
-    let intake = |after| Intake { after, message, retry: Retry::default() };
-    conversation.commit(|tx| Lane::intake().join(tx, &id, intake)).await
+    conversation.commit(|tx| Lane::intake().join(tx, Intake(message))).await
 }
 
 /// Taking a message again changes nothing.
@@ -85,33 +81,22 @@ fn take(bot: &Parts, tx: &mut Tx<'_>, message: &Message, own_user: &str, name: &
 
 /// A message that waits for a name, for room in the queue, or for an earlier one that does.
 #[derive(Serialize, Deserialize)]
-pub struct Intake {
-    after: Option<Id>,
-    message: Message,
-    retry: Retry,
-}
+pub struct Intake(Message);
 
-impl Task for Intake {
+impl Errand for Intake {
     const NAME: &str = "chat.intake";
-    const RESTART_LIMIT: u32 = RESTART_LIMIT;
-    type Output = ();
 
-    async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
-        if let Some(earlier) = self.after.take() {
-            return Ok(Next::all([earlier], self));
-        }
-        let Err(fault) = self.attempt(&*Parts::of(&cx)?, &cx).await else { return Ok(Next::done(())) };
-        Ok(match self.retry.after(&cx, fault) {
-            Ok(wait) => Next::sleep(wait, self),
-            Err(why) => Notice::of_failure(self.message.place, self.message.id, why),
-        })
+    fn message_id(&self) -> &str {
+        &self.0.id
     }
-}
 
-impl Intake {
-    async fn attempt(&self, bot: &Parts, cx: &Cx) -> Outcome<()> {
-        let own_user = people::own_user(bot, cx, &self.message).await?;
-        let name = people::name(bot, cx, &self.message.user).await?;
-        Ok(cx.commit(|tx| take(bot, tx, &self.message, &own_user, &name)).await?)
+    fn place(&self) -> Place {
+        self.0.place.clone()
+    }
+
+    async fn attempt(&self, bot: &Parts, cx: &Cx, _: u32) -> Outcome<()> {
+        let own_user = people::own_user(bot, cx, &self.0).await?;
+        let name = people::name(bot, cx, &self.0.user).await?;
+        Ok(cx.commit(|tx| take(bot, tx, &self.0, &own_user, &name)).await?)
     }
 }

@@ -1,15 +1,14 @@
 //! Taking a message from a channel to its thread's fork: both sides of it.
 
-use everturn::{Conversation, Cx, Id, Input, Next, Result, Settings, Task, Tx, clip};
+use everturn::{Conversation, Cx, Input, Result, Settings, Tx, clip};
 use serde::{Deserialize, Serialize};
 
 use crate::bot::{Parts, Request};
 use crate::channel::Landmark;
-use crate::lane::Lane;
+use crate::lane::{Errand, Lane};
 use crate::listen::{self, Command};
 use crate::outbox::Notice;
 use crate::people::{self, Said};
-use crate::retry::{RESTART_LIMIT, Retry};
 use crate::{Fault, Message, Outcome, Place};
 
 /// A thread's note of whether it answers without a mention. It has none until it is opened.
@@ -48,43 +47,19 @@ pub enum Receipt {
 
 #[derive(Serialize, Deserialize)]
 pub struct Handover {
-    after: Option<Id>,
     root: String,
     said: Said,
     is_first: bool,
-    retry: Retry,
 }
 
 impl Handover {
     pub fn start(tx: &mut Tx<'_>, root: &str, said: Said) -> Result<()> {
-        let (lane, id) = (Lane::thread(root), said.message.id.clone());
+        let lane = Lane::thread(root);
         let is_first = !lane.was_used(tx)?;
-        lane.join(tx, &id, |after| Self {
-            after,
-            root: root.to_owned(),
-            said,
-            is_first,
-            retry: Retry::default(),
-        })
+        lane.join(tx, Self { root: root.to_owned(), said, is_first })
     }
 
-    fn place(&self) -> Place {
-        Place { channel: self.said.message.place.channel.clone(), thread: Some(self.root.clone()) }
-    }
-
-    async fn attempt(&self, bot: &Parts, cx: &Cx) -> Outcome<()> {
-        let send = async |opening| {
-            let parcel = Request::Parcel(Parcel { said: self.said.clone(), opening });
-            bot.call::<Receipt>(bot.names.conversation(&self.place()), &parcel).await
-        };
-        // Only a mention brings back a thread that was deleted, or that never opened.
-        if self.is_first || (send(None).await? == Receipt::NeedsOpening && self.said.mentions_bot) {
-            send(Some(self.opening(bot, cx).await?)).await?;
-        }
-        Ok(())
-    }
-
-    async fn opening(&self, bot: &Parts, cx: &Cx) -> Outcome<Opening> {
+    async fn opening(&self, bot: &Parts, cx: &Cx, failures: u32) -> Outcome<Opening> {
         let (at, has_root) = cx.commit(|tx| Landmark::nearest(bot, tx, &self.root)).await?;
         let (mut tools, settings) = (bot.options.thread_tools.clone(), cx.settings()?);
         if let (Some(tools), Some(allowed)) = (&mut tools, &settings.tools) {
@@ -99,7 +74,7 @@ impl Handover {
         {
             Ok(earlier) => earlier,
             Err(fault @ Fault::Limited(_)) => return Err(fault),
-            Err(fault @ Fault::Unsure(_)) if self.retry.failures < READ_ATTEMPTS => return Err(fault),
+            Err(fault @ Fault::Unsure(_)) if failures < READ_ATTEMPTS => return Err(fault),
             Err(Fault::Unsure(why) | Fault::Refused(why)) => {
                 let gap = format!("I could not read the earlier messages of this thread ({why}).");
                 return Ok(Opening { gap: Some(gap), ..opening });
@@ -121,20 +96,27 @@ impl Handover {
     }
 }
 
-impl Task for Handover {
+impl Errand for Handover {
     const NAME: &str = "chat.handover";
-    const RESTART_LIMIT: u32 = RESTART_LIMIT;
-    type Output = ();
 
-    async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
-        if let Some(earlier) = self.after.take() {
-            return Ok(Next::all([earlier], self));
+    fn message_id(&self) -> &str {
+        &self.said.message.id
+    }
+
+    fn place(&self) -> Place {
+        Place { channel: self.said.message.place.channel.clone(), thread: Some(self.root.clone()) }
+    }
+
+    async fn attempt(&self, bot: &Parts, cx: &Cx, failures: u32) -> Outcome<()> {
+        let send = async |opening| {
+            let parcel = Request::Parcel(Parcel { said: self.said.clone(), opening });
+            bot.call::<Receipt>(bot.names.conversation(&self.place()), &parcel).await
+        };
+        // Only a mention brings back a thread that was deleted, or that never opened.
+        if self.is_first || (send(None).await? == Receipt::NeedsOpening && self.said.mentions_bot) {
+            send(Some(self.opening(bot, cx, failures).await?)).await?;
         }
-        let Err(fault) = self.attempt(&*Parts::of(&cx)?, &cx).await else { return Ok(Next::done(())) };
-        Ok(match self.retry.after(&cx, fault) {
-            Ok(wait) => Next::sleep(wait, self),
-            Err(why) => Notice::of_failure(self.place(), self.said.message.id, why),
-        })
+        Ok(())
     }
 }
 

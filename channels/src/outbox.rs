@@ -114,11 +114,6 @@ impl Notice {
         let name = format!("{}/{cause}/{}", Self::NAME, tx.last_seq()?);
         tx.spawn_background(&name, Self(letter)).map(drop)
     }
-
-    /// Ends a task that could not deal with the message `cause`, and says so.
-    pub fn of_failure<T: Task<Output = ()>>(place: Place, cause: String, why: String) -> Next<T> {
-        Next::commit(move |tx| Self::spawn(tx, place, &cause, &failure(&why)).map(|()| Next::done(())))
-    }
 }
 
 impl Task for Notice {
