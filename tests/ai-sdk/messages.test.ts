@@ -2,7 +2,6 @@
 
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import sharp from "sharp";
 import {
   assertRefused,
   CONCURRENTLY,
@@ -20,6 +19,7 @@ import {
   until,
   waitFor,
 } from "../support/index.ts";
+import { png } from "../support/pictures.ts";
 import { lineOf, Page, post, textIn, userMessage } from "./page.ts";
 
 describe("useChat", CONCURRENTLY, () => {
@@ -50,17 +50,15 @@ describe("useChat", CONCURRENTLY, () => {
 
   test("sends images, and refuses other files", async (t) => {
     const { api, model } = await startApp(t);
-    const png = await sharp({ create: { width: 2, height: 2, channels: 3, background: "red" } })
-      .png()
-      .toBuffer();
+    const picture = await png("red");
     const file = (url: string) => ({ type: "file" as const, mediaType: "image/png", url });
     const page = new Page(api);
     await page.sendMessage({
       text: "This",
-      files: [file(`data:image/png;base64,${png.toString("base64")}`)],
+      files: [file(`data:image/png;base64,${picture.toString("base64")}`)],
     });
     assert.deepEqual(page.lines, ["user: <image/png> This", "assistant: This"]);
-    assert.ok(model.requests[0].rawBody.includes(png.toString("base64")));
+    assert.ok(model.requests[0].rawBody.includes(picture.toString("base64")));
     await page.assertMatchesHistory();
 
     for (const url of [`${api.server.url}/a.png`, `data:application/pdf;base64,${btoa("%PDF-1.7")}`]) {

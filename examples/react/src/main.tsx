@@ -4,7 +4,7 @@ import { useState } from "react";
 import { createRoot } from "react-dom/client";
 import { chat, load, stop } from "./chat.ts";
 
-function Part({ part }: { part: UIMessage["parts"][number] }) {
+function Part({ part, isLocked }: { part: UIMessage["parts"][number]; isLocked: boolean }) {
   if (part.type === "text") return <p>{part.text}</p>;
   if (part.type === "reasoning") return <details>{part.text}</details>;
   if (!isToolUIPart(part)) return null;
@@ -16,32 +16,38 @@ function Part({ part }: { part: UIMessage["parts"][number] }) {
       </code>{" "}
       {part.state === "approval-requested" && (
         <>
-          <button onClick={() => decide(true)}>Approve</button>
-          <button onClick={() => decide(false)}>Deny</button>
+          <button disabled={isLocked} onClick={() => decide(true)}>
+            Approve
+          </button>
+          <button disabled={isLocked} onClick={() => decide(false)}>
+            Deny
+          </button>
         </>
       )}
     </div>
   );
 }
 
-function App() {
+function App({ isLoading }: { isLoading: boolean }) {
   const { messages, status, error, sendMessage, regenerate } = useChat({ chat });
   const [stopFailure, setStopFailure] = useState<Error>();
   const isBusy = status === "submitted" || status === "streaming";
   const failure = error ?? (isBusy ? stopFailure : undefined);
+  // Resuming replays the last answer, which would undo a button pressed before it.
+  const isLocked = isLoading || isBusy;
   return (
     <>
       {messages.map(({ id, role, parts }) => (
         <article key={id} className={role}>
           {parts.map((part, index) => (
-            <Part key={index} part={part} />
+            <Part key={index} part={part} isLocked={isLocked} />
           ))}
         </article>
       ))}
       {failure && <p role="alert">{failure.message}</p>}
       <form action={(form) => void sendMessage({ text: String(form.get("text")) })}>
         <input name="text" aria-label="Message" required autoComplete="off" />
-        <button disabled={isBusy}>Send</button>
+        <button disabled={isLocked}>Send</button>
         <button
           type="button"
           disabled={!isBusy}
@@ -49,7 +55,7 @@ function App() {
         >
           Stop
         </button>
-        <button type="button" disabled={isBusy || messages.length === 0} onClick={() => regenerate()}>
+        <button type="button" disabled={isLocked || messages.length === 0} onClick={() => regenerate()}>
           Regenerate
         </button>
       </form>
@@ -58,4 +64,7 @@ function App() {
 }
 
 const root = createRoot(document.querySelector("main")!);
-load(() => root.render(<App />)).catch((error) => root.render(<p role="alert">{error.message}</p>));
+load(() => root.render(<App isLoading />)).then(
+  () => root.render(<App isLoading={false} />),
+  (error) => root.render(<p role="alert">{error.message}</p>),
+);
