@@ -49,6 +49,11 @@ impl Refusal {
         }
     }
 
+    /// A code that the core does not have becomes `failed`.
+    pub fn into_error(self) -> everturn::Error {
+        everturn::Error::new(serde_json::from_value(self.code).unwrap_or(ErrorCode::Failed), self.message)
+    }
+
     pub fn into_response(self) -> worker::Result<Response> {
         let mut response = ResponseBuilder::new().with_status(self.status);
         if self.status == 401 {

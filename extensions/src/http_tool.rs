@@ -59,20 +59,10 @@ impl HttpTool {
 
     async fn call(&self, cx: &Cx, arguments: &Map<String, Value>) -> Result<ToolOutput> {
         let mut request = Request::post_json(&self.url, serde_json::to_vec(arguments)?);
-        for (name, value) in &self.headers {
-            request = request.header(name, value);
+        for (name, value) in self.headers.clone().into_iter().chain(caller_headers(cx)?) {
+            request = request.header(&name, value);
         }
-        let (settings, key) = (cx.settings()?, cx.idempotency_key());
-        let facts = [
-            ("idempotency-key", Some(key.as_str())),
-            ("everturn-conversation", Some(cx.conversation_id())),
-            ("everturn-user", cx.user()),
-            ("everturn-project", settings.project.as_deref()),
-            ("everturn-environment", settings.environment.as_deref()),
-        ];
-        for (name, value) in facts.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-            request = request.header(name, utf8_percent_encode(value, NOT_IN_HEADERS).to_string());
-        }
+        let request = request.header("idempotency-key", cx.idempotency_key());
 
         let broke =
             |error: Error| Error::failed(format!("The request failed, and its outcome is unknown: {error}"));
@@ -91,4 +81,17 @@ impl HttpTool {
             (false, _) => ToolOutput::error(format!("HTTP {}: {}", response.status, text())),
         })
     }
+}
+
+/// The headers that tell a service whom a call is for: the conversation, the verified user and so on.
+pub fn caller_headers(cx: &Cx) -> Result<Vec<(String, String)>> {
+    let settings = cx.settings()?;
+    let facts = [
+        ("everturn-conversation", Some(cx.conversation_id())),
+        ("everturn-user", cx.user()),
+        ("everturn-project", settings.project.as_deref()),
+        ("everturn-environment", settings.environment.as_deref()),
+    ];
+    let encoded = |value| utf8_percent_encode(value, NOT_IN_HEADERS).to_string();
+    Ok(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), encoded(value?)))).collect())
 }

@@ -59,6 +59,14 @@ fn wrapped(header: &str) -> Option<&str> {
     header.strip_prefix("=?base64?")?.strip_suffix("?=")
 }
 
+pub fn encode_header(value: &str) -> String {
+    let is_plain = value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && value.trim() == value;
+    if is_plain && wrapped(value).is_none() {
+        return value.to_owned();
+    }
+    format!("=?base64?{}?=", STANDARD.encode(value))
+}
+
 pub fn decode_header(header: &str) -> Option<String> {
     match wrapped(header) {
         Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),

@@ -27,9 +27,24 @@ pub struct Frames {
     after_return: bool,
     data: Vec<u8>,
     is_error: bool,
+    /// The latest `id`, which counts only once its event is complete.
+    id: Vec<u8>,
+    last_id: Vec<u8>,
+    retry_ms: Option<u64>,
 }
 
 impl Frames {
+    /// The id of the last complete event, from which a stream can be resumed.
+    pub fn last_id(&self) -> Option<String> {
+        (!self.last_id.is_empty()).then(|| String::from_utf8_lossy(&self.last_id).into())
+    }
+
+    /// The pause that the stream asks for before it is resumed.
+    pub fn retry_ms(&self) -> Option<u64> {
+        self.retry_ms
+    }
+
+    /// Hands over each frame that `piece` completes.
     pub fn push(&mut self, mut piece: &[u8], sink: Sink<'_>) -> Result<(), ModelError> {
         if self.is_json.is_none() {
             // White space and a byte order mark may come first.
@@ -76,7 +91,12 @@ impl Frames {
         } else if let Some(error) = line.strip_prefix(b"error:") {
             // Older llama.cpp servers use a field of their own.
             sink(Frame::Error(error))?;
+        } else if let Some(id) = line.strip_prefix(b"id:") {
+            id.trim_ascii().clone_into(&mut self.id);
+        } else if let Some(retry) = line.strip_prefix(b"retry:") {
+            self.retry_ms = String::from_utf8_lossy(retry).trim().parse().ok().or(self.retry_ms);
         } else if line.is_empty() {
+            self.last_id.clone_from(&self.id);
             let data = self.data.trim_ascii();
             if std::mem::take(&mut self.is_error) {
                 sink(Frame::Error(data))?;

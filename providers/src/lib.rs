@@ -20,7 +20,7 @@ mod draft;
 mod endpoint;
 mod exchange;
 mod failure;
-mod frames;
+pub mod frames;
 mod json;
 mod plan;
 mod responses;

@@ -32,6 +32,7 @@ pub struct File {
     pub fallbacks: BTreeMap<String, Vec<String>>,
     pub tools: BTreeMap<String, HttpTool>,
     pub client_tools: BTreeMap<String, ClientTool>,
+    pub mcp: crate::mcp::Servers,
     pub agents: BTreeMap<String, Agent>,
     pub budgets: BTreeMap<String, Budget>,
     pub slack: Option<crate::slack::Settings>,

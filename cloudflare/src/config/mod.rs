@@ -45,16 +45,22 @@ thread_local! {
 #[derive(Clone)]
 pub struct HostConfig {
     pub user_writes_per_minute: NonZeroU32,
+    pub has_mcp: bool,
     pub slack: Option<everturn_channels::Bot>,
 }
 
 /// One key of the configuration, for the Worker in front, which needs no more.
 pub fn section<T: DeserializeOwned>(env: &Env, key: &str) -> Reply<Option<T>> {
+    section_and_secrets(env, key).map(|(section, _)| section)
+}
+
+/// The same, with the secrets that were filled into it.
+pub fn section_and_secrets<T: DeserializeOwned>(env: &Env, key: &str) -> Reply<(Option<T>, Vec<String>)> {
     let mut variables = Variables::new(env);
-    let section = variables.section(key).and_then(json::convert);
-    section.map_err(|error| {
+    let section = variables.section(key).and_then(json::convert).map_err(|error| {
         Refusal::bad_config(Error::invalid(format!("{key}: {}", variables.mask(error.message))))
-    })
+    })?;
+    Ok((section, variables.into_secrets()))
 }
 
 pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
@@ -62,13 +68,16 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
     let configs = variables.configuration().and_then(json::convert).and_then(|mut file: File| {
         let host = HostConfig {
             user_writes_per_minute: file.user_writes_per_minute.unwrap_or(USER_WRITES_PER_MINUTE),
+            has_mcp: !file.mcp.is_empty(),
             slack: file.slack.take().map(|slack| slack.into_bot(env)).transpose()?,
         };
-        Ok((build(file, env, &mut variables)?, host))
+        let mcp = std::mem::take(&mut file.mcp);
+        Ok((build(file, env, &mut variables)?, host, mcp))
     });
-    let (mut config, host) = configs.map_err(|error| Error::invalid(variables.mask(error.message)))?;
+    let (mut config, host, mcp) = configs.map_err(|error| Error::invalid(variables.mask(error.message)))?;
     variables.secret(OWNER_TOKEN);
     config.secrets = variables.into_secrets();
+    config.extensions.extend(crate::mcp::extension(mcp, &config.secrets, env)?);
 
     let configured = config.extensions.len();
     let mut config = setup(config, env)?;

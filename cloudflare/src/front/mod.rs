@@ -57,7 +57,7 @@ async fn dispatch(request: &Request, env: &Env) -> Reply {
         }
         Route::List(list) => listing::list(env, &caller, list).await,
         Route::Chat(route) => crate::chat::serve(env, &caller, route, read_body(request).await?).await,
-        Route::Mcp => crate::mcp::serve(request, env, caller, &read_body(request).await?).await,
+        Route::Mcp(route) => crate::mcp::serve(route, request, env, caller, &read_body(request).await?).await,
         Route::Me => users::me(&caller),
         Route::MintToken => {
             caller.require_owner()?;

@@ -10,6 +10,7 @@ use worker::Request;
 use super::listing::ListRequest;
 use crate::access::check_user;
 use crate::chat::ChatRoute;
+use crate::mcp::{McpOperation, McpRoute};
 use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
 
@@ -20,7 +21,7 @@ pub enum Route {
     Conversation { id: String, operation: Operation, wait: bool },
     List(ListRequest),
     Chat(ChatRoute),
-    Mcp,
+    Mcp(McpRoute),
     Me,
     MintToken,
     User(String),
@@ -81,7 +82,9 @@ impl Parts<'_> {
                 limit: self.parameter("limit")?,
             }),
             ("POST", ["v1", "chat", id, "stop"]) => Route::Chat(ChatRoute::Stop((*id).to_owned())),
-            ("POST", ["mcp"]) => Route::Mcp,
+            ("POST", ["mcp"]) => Route::Mcp(McpRoute::Endpoint),
+            ("GET", ["v1", "mcp"]) => Route::Mcp(McpRoute::Servers),
+            ("POST", ["v1", "mcp", name, "refresh"]) => Route::Mcp(McpRoute::Refresh((*name).to_owned())),
             ("GET", ["v1", "me"]) => Route::Me,
             ("POST", ["v1", "tokens"]) => Route::MintToken,
             ("GET", ["v1", "users", name]) => Route::User(user(name)?),
@@ -110,6 +113,8 @@ impl Parts<'_> {
             ("POST", ["compact"]) => Operation::Compact,
             ("POST", ["fork"]) => Operation::ForkFrom(id.to_owned()),
             ("POST", ["approvals", id]) => Operation::Decide(id.parse()?),
+            ("GET", ["mcp"]) => Operation::Mcp(McpOperation::Choices),
+            ("PUT", ["mcp", name]) => Operation::Mcp(McpOperation::Choose((*name).to_owned())),
             ("GET", ["tasks"]) => Operation::Tasks,
             ("POST", ["tasks", id, "abort"]) => Operation::AbortTask(id.parse()?),
             ("POST", ["tasks", id, "signals", name]) => Operation::Signal {

@@ -10,10 +10,11 @@ use futures::future::{Either, select};
 use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
-use worker::{Env, Request, ResponseBuilder};
+use worker::{Env, Request};
 
 use super::sessions::Sessions;
 use crate::access::Caller;
+use crate::front::server_sent_events;
 use crate::reply::{self, Refusal, Reply};
 use crate::{config, platform};
 
@@ -45,12 +46,7 @@ pub async fn serve(request: &Request, env: &Env, caller: Caller, body: &[u8]) ->
         McpRequest::Call(call, responder) => with_progress(sessions.clone(), call, responder),
     });
     // The first comment sends the headers off.
-    let events = stream::iter([COMMENT.to_owned()]).chain(stream::select_all(events));
-    Ok(ResponseBuilder::new()
-        .with_header("content-type", "text/event-stream")?
-        .with_header("cache-control", "no-cache, no-transform")?
-        .with_header("x-accel-buffering", "no")?
-        .from_stream(events.map(|text| Ok::<_, worker::Error>(text.into_bytes())))?)
+    server_sent_events(stream::iter([COMMENT.to_owned()]).chain(stream::select_all(events)))
 }
 
 /// A client that asked for no progress gets comments, which keep proxies from closing the stream.

@@ -1,10 +1,32 @@
-//! MCP on Workers: the endpoint `/mcp`, and what it asks of the objects.
+//! MCP on Workers: the endpoint `/mcp`, the client's keepers, and what both ask of the objects.
 
+mod client;
 mod endpoint;
 mod operation;
 mod sessions;
 mod shared;
 
-pub use endpoint::serve;
-pub use operation::McpOperation;
+pub use client::{Servers, extension, keeper};
+pub use operation::{McpOperation, fork};
 pub use shared::McpMessage;
+use worker::{Env, Request};
+
+use crate::access::Caller;
+use crate::reply::Reply;
+
+pub enum McpRoute {
+    Endpoint,
+    Servers,
+    Refresh(String),
+}
+
+pub async fn serve(route: McpRoute, request: &Request, env: &Env, caller: Caller, body: &[u8]) -> Reply {
+    if !matches!(route, McpRoute::Endpoint) {
+        caller.require_owner()?;
+    }
+    match route {
+        McpRoute::Endpoint => endpoint::serve(request, env, caller, body).await,
+        McpRoute::Servers => client::statuses(env).await,
+        McpRoute::Refresh(name) => client::refresh(env, name).await,
+    }
+}

@@ -1,15 +1,21 @@
 //! What MCP asks of a conversation's object.
 
-use everturn::{Conversation, Result};
+use everturn::{Conversation, ConversationId, Result};
+use everturn_mcp::client::{Choice, Choices};
 use everturn_mcp::server::session;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use worker::Env;
 
+use super::client::server_named;
 use crate::access::{Caller, Right};
 use crate::json::parse;
+use crate::operation::Operation;
+use crate::reply::Refusal;
+use crate::stub;
 
 /// What a session has besides the default extensions.
-const SESSION_EXTENSIONS: [&str; 1] = ["workspace"];
+const SESSION_EXTENSIONS: [&str; 1] = [everturn_extensions::workspace::NAME];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +27,9 @@ pub enum McpOperation {
     Collect(String),
     Describe,
     Close,
+    Choices,
+    /// For this server, with the choice as the body.
+    Choose(String),
 }
 
 impl McpOperation {
@@ -29,15 +38,22 @@ impl McpOperation {
         match self {
             Self::Describe => Some(Right::Read),
             Self::Open | Self::Begin | Self::Collect(_) | Self::Close => Some(Right::Write),
+            Self::Choices | Self::Choose(_) => None,
         }
     }
 
     /// Whether it needs a sound configuration and room in a user's rate limit. Like Stop, closing does not.
     pub fn is_write(&self) -> bool {
-        matches!(self, Self::Open | Self::Begin)
+        matches!(self, Self::Open | Self::Begin | Self::Choose(_))
     }
 
-    pub async fn apply(&self, conversation: &Conversation, caller: &Caller, body: &[u8]) -> Result<Value> {
+    pub async fn apply(
+        &self,
+        conversation: &Conversation,
+        env: &Env,
+        caller: &Caller,
+        body: &[u8],
+    ) -> Result<Value> {
         Ok(match self {
             Self::Open => json!(session::open(conversation, &parse(body)?, &SESSION_EXTENSIONS).await?),
             Self::Begin => {
@@ -46,6 +62,39 @@ impl McpOperation {
             Self::Collect(submission) => json!(session::collect(conversation, submission).await?),
             Self::Describe => json!(session::describe(conversation)?),
             Self::Close => json!(session::close(conversation).await?),
+            Self::Choices => {
+                conversation.view(ConversationId::ROOT)?;
+                json!({ "servers": conversation.document::<Choices>()? })
+            }
+            Self::Choose(name) => {
+                server_named(env, name).map_err(Refusal::into_error)?;
+                let choice: Choice = parse(body)?;
+                let choose = |choices: &mut Choices| {
+                    choices.0.insert(name.clone(), choice);
+                    choices.0.retain(|_, choice| *choice != Choice::default());
+                    json!({ "servers": choices })
+                };
+                conversation.commit(|tx| tx.update(choose)).await?
+            }
         })
     }
+}
+
+/// Runs `attach`, and gives the fork its parent's current choices of servers.
+pub async fn fork(
+    fork: &Conversation,
+    env: &Env,
+    parent: &str,
+    attach: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Answer {
+        servers: Choices,
+    }
+    let asked = async {
+        stub::read_json(Operation::Mcp(McpOperation::Choices).send(env, &Caller::Owner, parent, &[]).await?)
+            .await
+    };
+    let Answer { servers } = asked.await.map_err(Refusal::into_error)?;
+    servers.bequeath(fork, attach).await
 }

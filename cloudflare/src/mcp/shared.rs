@@ -3,8 +3,11 @@
 use std::ops::Range;
 
 use everturn::storage::{Scan, Storage, Write};
+use everturn_mcp::client::Keeper;
 use serde::{Deserialize, Serialize};
+use worker::Response;
 
+use crate::json;
 use crate::reply::{self, Refusal, Reply};
 
 /// Ids begin with the time, so their order is their age.
@@ -19,13 +22,16 @@ pub enum McpMessage {
     AddSession(String),
     RemoveSession(String),
     Sessions,
+    /// To a server's keeper, with the inquiry as the body.
+    Inquire,
 }
 
 impl McpMessage {
-    pub fn answer(self, storage: &dyn Storage) -> Reply {
+    pub async fn answer(self, storage: &dyn Storage, keeper: &Keeper, body: &[u8]) -> Reply {
         let key = |id| format!("{}{id}", SESSIONS.start);
         let listed = || storage.records(SESSIONS, Scan::ALL);
         match self {
+            Self::Inquire => Ok(Response::from_bytes(keeper.answer(json::parse(body)?).await?)?),
             Self::AddSession(_) if listed()?.len() >= MOST_SESSIONS => Err(Refusal::new(
                 429,
                 "queue_full",

@@ -46,7 +46,7 @@ impl ConversationObject {
                 reply::empty(204)
             }
             Operation::Mcp(mcp) => {
-                let apply = async || mcp.apply(conversation, caller, body).await;
+                let apply = async || mcp.apply(conversation, &self.host.env, caller, body).await;
                 reply::json(
                     200,
                     &if mcp.is_write() { self.write(caller, apply).await? } else { apply().await? },
@@ -164,7 +164,15 @@ impl ConversationObject {
                     Caller::Owner => conversation.fork_from(&parent, at, settings).await,
                     Caller::User(_) => conversation.fork_with_current_settings(&parent, at, settings).await,
                 };
-                self.write(caller, fork).await?;
+                let has_mcp = self.config.as_ref().is_ok_and(|config| config.has_mcp);
+                let narrowed = async || {
+                    if has_mcp {
+                        crate::mcp::fork(conversation, &self.host.env, &parent, fork()).await
+                    } else {
+                        fork().await
+                    }
+                };
+                self.write(caller, narrowed).await?;
             }
             Operation::Decide(approval) => {
                 let Decide { approved, reason } = parse(body)?;

@@ -52,11 +52,12 @@ pub fn budget_object(name: &str) -> String {
     format!("budget/{name}")
 }
 
-/// One daily budget, one shard of the directory, or one end user.
+/// One daily budget, one shard of the directory, one end user, or one MCP server's keeper.
 pub struct SharedObject {
     storage: DurableStorage,
     directory: Directory,
     user: User,
+    keeper: everturn_mcp::client::Keeper,
 }
 
 impl SharedObject {
@@ -64,7 +65,7 @@ impl SharedObject {
     pub fn new(state: &State) -> Self {
         let (storage, directory) =
             (everturn_durable_object::open(state.storage()), Directory::new(state.storage().sql()));
-        Self { storage, directory, user: User::default() }
+        Self { storage, directory, user: User::default(), keeper: crate::mcp::keeper(state) }
     }
 
     /// Answers a message.
@@ -83,7 +84,7 @@ impl SharedObject {
             Message::Total(query) => reply::json(200, &self.directory.total(&query)?),
             Message::Admit(write) => reply::json(200, &self.user.admit(&self.storage, &write)?),
             Message::Visits => reply::json(200, &user::visits(&self.storage)?),
-            Message::Mcp(message) => message.answer(&self.storage),
+            Message::Mcp(message) => message.answer(&self.storage, &self.keeper, &body).await,
             Message::Erase => reply::json(200, &self.storage.erase()?),
         }
     }

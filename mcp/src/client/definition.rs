@@ -1,0 +1,78 @@
+//! A server's tool, as it is stored: already in a form that every model accepts.
+
+use std::collections::BTreeMap;
+
+use everturn::clip;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::connection::Transport;
+use super::mirror::Mirror;
+use super::schema;
+use crate::protocol::at;
+
+const LONGEST_NAME: usize = 64;
+const LONGEST_DESCRIPTION: usize = 8 * 1024;
+const LARGEST_SCHEMA: usize = 64 * 1024;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Definition {
+    /// The server's name for it.
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+    /// The server's names for arguments, by the model's.
+    pub renamed: BTreeMap<String, String>,
+    pub mirrors: Vec<Mirror>,
+    pub is_read_only: bool,
+    pub is_idempotent: bool,
+    /// What it adds to a request, in bytes.
+    pub size: usize,
+}
+
+impl Definition {
+    /// The error says why it cannot be used.
+    pub fn read(tool: &Value, transport: Transport) -> Result<Self, String> {
+        let name = at(tool, "/name").as_str().filter(|name| !name.is_empty()).ok_or("it has no name")?;
+        let original = at(tool, "/inputSchema");
+        let mirrors = if transport == Transport::Stateless { Mirror::all_in(original)? } else { Vec::new() };
+        let (parameters, renamed) = schema::repair(original);
+        let schema_size = json!(parameters).to_string().len();
+        if schema_size > LARGEST_SCHEMA {
+            return Err(format!("its schema is over {LARGEST_SCHEMA} bytes"));
+        }
+        let description =
+            at(tool, "/description").as_str().or(at(tool, "/title").as_str()).unwrap_or_default();
+        let description = clip(description, LONGEST_DESCRIPTION).into_owned();
+        Ok(Self {
+            size: name.len() + description.len() + schema_size,
+            name: name.to_owned(),
+            description,
+            parameters,
+            renamed,
+            mirrors,
+            is_read_only: at(tool, "/annotations/readOnlyHint") == true,
+            is_idempotent: at(tool, "/annotations/idempotentHint") == true,
+        })
+    }
+
+    /// The model's name for it. It depends on no other tool, so a new catalogue cannot give it to another.
+    pub fn offered_name(&self, server: &str) -> String {
+        safe_name(
+            &format!("{server}__{}", self.name),
+            |c| c.is_ascii_alphanumeric() || "_-".contains(c),
+            LONGEST_NAME,
+        )
+    }
+}
+
+/// A name that has to change ends in a digest of the original, which keeps `a.b` apart from `a_b`.
+pub fn safe_name(name: &str, allowed: impl Fn(char) -> bool, longest: usize) -> String {
+    if !name.is_empty() && name.len() <= longest && name.chars().all(&allowed) {
+        return name.to_owned();
+    }
+    let digest = format!("_{:08x}", xxh3_64(name.as_bytes()) >> 32);
+    let start = name.chars().take(longest - digest.len()).map(|c| if allowed(c) { c } else { '_' });
+    start.chain(digest.chars()).collect()
+}

@@ -1,0 +1,48 @@
+//! A tool's result, as a model can take it.
+
+use everturn::{Block, Image, ToolOutput};
+use serde_json::Value;
+
+use crate::protocol::at;
+
+pub fn read(result: &Value) -> ToolOutput {
+    let structured = result.get("structuredContent").filter(|value| !value.is_null());
+    let items = at(result, "/content").as_array().map_or(&[][..], Vec::as_slice);
+    let mut content: Vec<Block> = items.iter().map(block).collect();
+    // A server should repeat it as text, but many give only a remark such as "Found 3".
+    let is_repeated = |value: &Value| {
+        content
+            .iter()
+            .filter_map(Block::as_text)
+            .any(|text| text == value || serde_json::from_str::<Value>(text).is_ok())
+    };
+    if let Some(value) = structured.filter(|value| !is_repeated(value)) {
+        content.push(Block::text(value.to_string()));
+    }
+    if content.is_empty() {
+        content.push(Block::text("The tool gave no content."));
+    }
+    let mut output = ToolOutput::new(content);
+    (output.is_error, output.structured) = (at(result, "/isError") == true, structured.cloned());
+    output
+}
+
+fn block(item: &Value) -> Block {
+    let field = |pointer| at(item, pointer).as_str().unwrap_or_default();
+    // The core checks each image, and puts a note in the place of one that a model would refuse.
+    let image = |data: &str| Block::Image(Image { media_type: String::new(), data: data.to_owned() });
+    let (uri, kind) = (field("/resource/uri"), field("/resource/mimeType"));
+    match field("/type") {
+        "text" => Block::text(field("/text")),
+        "image" => image(field("/data")),
+        "resource" if at(item, "/resource/text").is_string() => {
+            Block::text(format!("[{uri}]\n{}", field("/resource/text")))
+        }
+        "resource" if kind.starts_with("image/") => image(field("/resource/blob")),
+        "resource" => Block::text(format!("[{uri} is binary ({kind}), and is left out.]")),
+        "resource_link" => {
+            Block::text(format!("[{}]({}) {}", field("/name"), field("/uri"), field("/description")))
+        }
+        other => Block::text(format!("[Content of the type {other:?} is left out.]")),
+    }
+}
