@@ -14,6 +14,8 @@ for (const name of workerPackages()) build(["--dev", "--package", name, "--out-d
 run(process.execPath, [
   "--test",
   "--test-timeout=300000",
+  // Most tests spend their time waiting.
+  "--test-concurrency=3",
   "--disable-warning=ExperimentalWarning",
   ...args,
   ...(everything ? ["tests/**/*.test.ts"] : []),

@@ -13,7 +13,7 @@ import {
   toolCall,
 } from "./support/index.ts";
 
-type Call = [tool: string, args: object];
+type Call = [tool: string, args: Record<string, unknown>];
 
 /** The model makes the calls that a message lists, and answers with their results. */
 async function startWorkspace(t: TestContext) {

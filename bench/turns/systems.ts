@@ -63,9 +63,15 @@ function bundle(name: string, modelUrl: string): Options {
   run(path.join(PEERS, "node_modules/.bin/esbuild"), [
     path.join(PEERS, `${name}-worker.ts`),
     `--outfile=${dir}/worker.js`,
-    ...["--bundle", "--minify", "--keep-names", "--format=esm", "--target=es2024", "--log-level=error"],
-    ...["--conditions=workerd,worker,browser", '--define:process.env.NODE_ENV="production"'],
-    ...["--external:cloudflare:workers", "--external:node:*", "--external:path", "--external:os"],
+    "--bundle",
+    "--minify",
+    "--keep-names",
+    "--format=esm",
+    "--target=es2024",
+    "--log-level=error",
+    "--conditions=workerd,worker,browser",
+    '--define:process.env.NODE_ENV="production"',
+    ...["cloudflare:workers", "node:*", "path", "os"].map((module) => `--external:${module}`),
     `--alias:cloudflare:email=${path.join(PEERS, "no-email.ts")}`,
   ]);
   return { build: dir, objects: { Chat: "Chat" }, vars: { MODEL_URL: modelUrl } };
