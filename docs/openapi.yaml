@@ -328,6 +328,38 @@ paths:
           content:
             application/json:
               schema: { oneOf: [{ $ref: "#/components/schemas/JsonRpc" }, { $ref: "#/components/schemas/ErrorBody" }] }
+  /v1/mcp:
+    get:
+      operationId: listMcpServers
+      summary: The state of each configured MCP server. For the owner
+      responses:
+        "200": { description: Servers, content: { application/json: { schema: { $ref: "#/components/schemas/McpServers" } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/mcp/{name}/refresh:
+    parameters: [{ $ref: "#/components/parameters/name" }]
+    post:
+      operationId: refreshMcpServer
+      summary: Fetches a server's catalogue now. For the owner
+      responses:
+        "200": { description: The server, content: { application/json: { schema: { $ref: "#/components/schemas/McpServer" } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/conversations/{id}/mcp:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      operationId: getMcpChoices
+      summary: What the conversation uses of each server. For the owner
+      responses:
+        "200": { description: Choices, content: { application/json: { schema: { $ref: "#/components/schemas/McpChoices" } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/conversations/{id}/mcp/{name}:
+    parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/name" }]
+    put:
+      operationId: chooseMcpServer
+      summary: Replaces the choice for one server, creating the conversation if need be. For the owner
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/McpChoice" } } } }
+      responses:
+        "200": { description: Choices, content: { application/json: { schema: { $ref: "#/components/schemas/McpChoices" } } } }
+        default: { $ref: "#/components/responses/Error" }
 
   /slack/events:
     post:
@@ -911,6 +943,43 @@ components:
         params: { type: object }
         result: { type: object }
         error: { type: object }
+    McpServers:
+      type: object
+      additionalProperties: false
+      required: [servers]
+      properties: { servers: { type: array, items: { $ref: "#/components/schemas/McpServer" } } }
+    McpServer:
+      type: object
+      additionalProperties: false
+      required: [name, state, transport, protocol_version, refreshed_at, tools, warnings, errors]
+      properties:
+        name: { type: string }
+        state: { enum: [connecting, ready, failing] }
+        transport: { enum: [stateless, streamable_http, sse, null] }
+        protocol_version: { type: [string, "null"] }
+        refreshed_at: { type: [integer, "null"] }
+        tools: { type: array, items: { type: string }, description: By the server's own names }
+        warnings: { type: array, items: { type: string } }
+        errors:
+          type: array
+          description: The last ten, newest first
+          items:
+            type: object
+            additionalProperties: false
+            required: [at, message]
+            properties: { at: { type: integer }, message: { type: string } }
+    McpChoices:
+      type: object
+      additionalProperties: false
+      required: [servers]
+      properties: { servers: { type: object, additionalProperties: { $ref: "#/components/schemas/McpChoice" } } }
+    McpChoice:
+      type: object
+      additionalProperties: false
+      properties:
+        enabled: { type: [boolean, "null"], description: "`null` follows the configuration" }
+        read_only: { type: boolean }
+        tools: { type: [array, "null"], items: { type: string } }
 
     # Slack
     SlackChallenge: { type: object, additionalProperties: false, required: [challenge], properties: { challenge: { type: string } } }

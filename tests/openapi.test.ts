@@ -140,6 +140,7 @@ describe("the OpenAPI file", () => {
         thinking: "low",
         extensions: ["subagent", "schedule"],
         user_writes_per_minute: 2,
+        mcp: { issues: { url: tools.url("mcp"), enabled: false } },
         slack: { signing_secret: "signing-secret", bot_token: "xoxb-test", api_url: tools.url("slack") },
       }),
     });
@@ -314,6 +315,10 @@ async function speakMcp(api: Client): Promise<void> {
   await send({ method: "notifications/initialized" });
   assert.ok((await send({ id: 1, method: "tools/list" })).body.result.tools);
   assert.equal((await api.request("POST", "/mcp", "{")).status, 400);
+  await api.request("GET", "/v1/mcp");
+  await api.request("POST", "/v1/mcp/issues/refresh");
+  await api.conversation().put("/mcp/issues", { read_only: true });
+  await api.conversation().get("/mcp");
 }
 
 async function callAsSlack(slack: Client): Promise<void> {

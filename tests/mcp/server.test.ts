@@ -243,6 +243,19 @@ describe("the MCP server", CONCURRENTLY, () => {
     assert.equal(tools.calls.all.length, 1);
   });
 
+  test("a session's files are under its cwd, in a workspace of its own", async (t) => {
+    const { api, model } = await startApp(t);
+    const mcp = await connect(t, api);
+    const session = await mcp.open({ cwd: "/project" });
+    model.respond(callThenReport(toolCall("write", { path: "a.txt", content: "Hello" })));
+    await mcp.prompt(session, "Write");
+    const { files } = await api.conversation(session).get("/files");
+    assert.deepEqual(
+      files.map(({ path }: any) => path),
+      ["/project/a.txt"],
+    );
+  });
+
   test("closing stops the work, but not that of a conversation that is no session", async (t) => {
     const { api, model } = await startApp(t);
     const mcp = await connect(t, api);

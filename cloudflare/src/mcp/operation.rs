@@ -1,5 +1,9 @@
 //! What MCP asks of a conversation's object.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
 use everturn::{Conversation, ConversationId, Result};
 use everturn_mcp::client::{Choice, Choices};
 use everturn_mcp::server::session;
@@ -80,7 +84,8 @@ impl McpOperation {
     }
 }
 
-/// Runs `attach`, and gives the fork its parent's current choices of servers.
+/// Runs `attach`, and gives the fork its parent's current choices of servers. Otherwise a fork at an old
+/// entry would get back what was taken away since.
 pub async fn fork(
     fork: &Conversation,
     env: &Env,
@@ -91,10 +96,21 @@ pub async fn fork(
     struct Answer {
         servers: Choices,
     }
+    if fork.exists()? {
+        return attach.await;
+    }
     let asked = async {
         stub::read_json(Operation::Mcp(McpOperation::Choices).send(env, &Caller::Owner, parent, &[]).await?)
             .await
     };
     let Answer { servers } = asked.await.map_err(Refusal::into_error)?;
-    servers.bequeath(fork, attach).await
+    // Stops short of the fork's own flush. An object stores writes with no await between them as one, so the
+    // fork never exists with the old choices.
+    let mut attach = pin!(attach);
+    poll_fn(|context| match attach.as_mut().poll(context) {
+        Poll::Pending if fork.exists().unwrap_or(false) => Poll::Ready(Ok(())),
+        progress => progress,
+    })
+    .await?;
+    fork.commit(|tx| tx.update(|choices: &mut Choices| *choices = servers)).await
 }

@@ -1,14 +1,14 @@
 //! What one conversation uses of the configured servers.
 
 use std::collections::BTreeMap;
-use std::pin::pin;
-use std::task::Poll;
 
-use everturn::{Conversation, Document, Result};
-use futures::future::poll_fn;
+use everturn::Document;
 use serde::{Deserialize, Serialize};
 
 /// A conversation's choices, by server. Its sub-agents follow them too.
+///
+/// Like any document it is inherited as it was at a fork's entry. A host that lets end users fork should give
+/// the fork the current ones instead.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Choices(pub BTreeMap<String, Choice>);
 
@@ -32,23 +32,5 @@ impl Choice {
     pub(super) fn allows(&self, tool: &str, is_read_only: bool) -> bool {
         (is_read_only || !self.read_only)
             && self.tools.as_ref().is_none_or(|names| names.iter().any(|name| name == tool))
-    }
-}
-
-impl Choices {
-    /// Runs `attach`, which makes `fork` a fork, and gives it these choices: its parent's current ones.
-    /// Otherwise a fork at an old entry would get back what was taken away since.
-    pub async fn bequeath(self, fork: &Conversation, attach: impl Future<Output = Result<()>>) -> Result<()> {
-        if fork.exists()? {
-            return attach.await;
-        }
-        // Stops short of the fork's own flush, so that one flush stores both and nothing runs in between.
-        let mut attach = pin!(attach);
-        poll_fn(|context| match attach.as_mut().poll(context) {
-            Poll::Pending if fork.exists().unwrap_or(false) => Poll::Ready(Ok(())),
-            progress => progress,
-        })
-        .await?;
-        fork.commit(|tx| tx.update(|choices: &mut Self| *choices = self)).await
     }
 }

@@ -1,0 +1,54 @@
+use std::rc::Rc;
+
+use everturn::Extension;
+use everturn::sim::{self, Client, World};
+use everturn_mcp::client::{self, Courier, Runtime};
+use futures::FutureExt;
+
+use crate::outside::{Outside, server};
+
+fn connect(world: &World, tools: &[&'static str]) -> Client {
+    let outside = Outside::with(tools);
+    let (keeper, runtime): (_, Rc<dyn Runtime>) = (outside.keeper(), outside.clone());
+    let courier: Courier = Rc::new(move |_, inquiry| {
+        let keeper = keeper.clone();
+        async move { keeper.answer(inquiry).await }.boxed_local()
+    });
+    world.install(client::extension([("s".into(), server())].into(), &[], &runtime, &courier).unwrap());
+    world.serve(async move |request| Ok(outside.answer(&request)));
+    world.client("chat")
+}
+
+#[test]
+fn a_call_is_sent_at_most_once() {
+    sim::check(async |world: World| {
+        let answer = connect(&world, &["go"]).ask("call s__go {}").await.text.unwrap();
+        assert!(world.requests().len() <= 1 && (answer == r#"{"ran":"go"}"# || !world.is_calm()), "{answer}");
+    });
+}
+
+#[test]
+fn hooks_get_the_structured_result() {
+    sim::run(async |world: World| {
+        let seen = world.clone();
+        world.install(Extension::new("watch").after_tool(async move |_, _, output| {
+            seen.note(output.structured.as_ref().unwrap().to_string());
+            Ok(output)
+        }));
+        connect(&world, &["go"]).ask("call s__go {}").await;
+        assert_eq!(world.notes(), [r#"{"ran":"go"}"#]);
+    });
+}
+
+#[test]
+fn a_turn_writes_no_more_rows_for_having_a_server() {
+    sim::run(async |world: World| {
+        let written = async |chat: Client| {
+            chat.ask("One").await;
+            let before = chat.rows().written;
+            chat.ask("Two").await;
+            chat.rows().written - before
+        };
+        assert_eq!(written(world.client("plain")).await, written(connect(&world, &["go"])).await);
+    });
+}

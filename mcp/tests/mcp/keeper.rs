@@ -1,0 +1,68 @@
+use std::rc::Rc;
+
+use everturn_mcp::client::{Inquiry, Server, Topic};
+use futures::FutureExt;
+use serde_json::{Value, json};
+
+use crate::outside::{Outside, server};
+
+fn ask(outside: &Rc<Outside>, server: Server, topic: Topic) -> Value {
+    let inquiry = Inquiry { server, secrets: Vec::new(), topic };
+    serde_json::from_slice(&outside.keeper().answer(inquiry).now_or_never().unwrap().unwrap()).unwrap()
+}
+
+/// The seconds, of those given, at which asking made the keeper try the server.
+fn tried_at(outside: &Rc<Outside>, seconds: &[u64]) -> Vec<u64> {
+    let tries = |second: &u64| {
+        let before = outside.attempts.get();
+        outside.now.set(second * 1000);
+        ask(outside, server(), Topic::Catalogue(None));
+        outside.attempts.get() > before
+    };
+    seconds.iter().copied().filter(tries).collect()
+}
+
+#[test]
+fn a_catalogue_lasts_for_refresh_seconds() {
+    assert_eq!(tried_at(&Outside::with(&["a"]), &[0, 1, 299, 300, 301]), [0, 300]);
+}
+
+#[test]
+fn a_servers_own_lifetime_shortens_that_but_not_to_nothing() {
+    let outside = Outside::with(&["a"]);
+    outside.ttl_ms.set(Some(0));
+    assert_eq!(tried_at(&outside, &[0, 29, 30]), [0, 30]);
+}
+
+#[test]
+fn a_failing_server_is_tried_every_reconnect_seconds_and_keeps_its_last_ten_errors() {
+    let outside = Outside::with(&["a"]);
+    outside.is_down.set(true);
+    assert_eq!(tried_at(&outside, &[0, 14, 15, 29, 30]), [0, 15, 30]);
+    tried_at(&outside, &(1..=20).map(|minute| minute * 60).collect::<Vec<_>>());
+    let errors = &ask(&outside, server(), Topic::Status)["errors"];
+    assert_eq!(errors.as_array().unwrap().len(), 10);
+    assert_eq!(errors[0], json!({ "at": 1_200_000, "message": "HTTP 503: down" }));
+}
+
+#[test]
+fn a_new_token_or_an_announced_change_is_followed_at_once() {
+    let outside = Outside::with(&["a"]);
+    ask(&outside, server(), Topic::Status);
+    outside.tools.replace(vec!["b"]);
+    assert_eq!(ask(&outside, server(), Topic::Status)["tools"], json!(["a"]));
+    ask(&outside, server(), Topic::Changed);
+    assert_eq!(ask(&outside, server(), Topic::Status)["tools"], json!(["b"]));
+    outside.tools.replace(vec!["c"]);
+    let rotated = Server { headers: [("key".into(), "new".into())].into(), ..server() };
+    assert_eq!(ask(&outside, rotated, Topic::Status)["tools"], json!(["c"]));
+}
+
+#[test]
+fn the_same_tools_in_another_order_are_not_sent_again() {
+    let outside = Outside::with(&["a", "b"]);
+    let digest = ask(&outside, server(), Topic::Catalogue(None))["digest"].as_str().map(String::from);
+    outside.tools.replace(vec!["b", "a"]);
+    ask(&outside, server(), Topic::Refresh);
+    assert_eq!(ask(&outside, server(), Topic::Catalogue(digest))["catalogue"], Value::Null);
+}

@@ -1,0 +1,7 @@
+//! The client and the server's sessions, natively. A test that calls `sim::check` also holds under crashes.
+#![cfg(test)]
+
+mod client;
+mod keeper;
+mod outside;
+mod sessions;
