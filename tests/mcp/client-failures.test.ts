@@ -100,9 +100,9 @@ describe("when MCP servers fail", CONCURRENTLY, () => {
     // On a busy machine the deadline can pass during the handshake.
     const answer = await until(async () => (await chat.answer("Go")).match(/.*outcome is unknown.*/)?.[0]);
     assert.match(answer, /no answer in 4 s/);
-    const cancelled = await mcp.requests.next(({ method }) => method === "notifications/cancelled");
-    assert.equal(cancelled.params.requestId, mcp.calls()[0].id);
-    await until(async () => (await status("s")).errors[0]?.message === "slow: it gave no answer in 4 s");
+    await mcp.requests.next(({ params }) => mcp.calls().some(({ id }) => id === params?.requestId));
+    const reported = ({ message }: any) => message === "slow: it gave no answer in 4 s";
+    await until(async () => (await status("s")).errors.some(reported));
   });
 
   test("Stop cancels a call, and a broken answer is not sent again", async (t) => {

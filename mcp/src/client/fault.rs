@@ -15,7 +15,7 @@ pub enum Fault {
     /// The server answered with a JSON-RPC error.
     Rpc(RpcError),
     /// It refused the HTTP request.
-    Http { status: u16, error: Option<RpcError>, said: String },
+    Http { status: u16, error: Option<Box<RpcError>>, said: String },
     /// No answer came, so it may or may not have acted.
     Lost(String),
     /// It does not follow the protocol.
@@ -32,7 +32,7 @@ impl Fault {
         let body = response.read(MOST_ERROR_BYTES).await.unwrap_or_default();
         let error = serde_json::from_slice(&body)
             .ok()
-            .and_then(|body| serde_json::from_value::<RpcError>(at(&body, "/error").clone()).ok());
+            .and_then(|body| serde_json::from_value::<Box<RpcError>>(at(&body, "/error").clone()).ok());
         let said = match status {
             401 | 403 if challenge.contains("resource_metadata") => {
                 "it demands OAuth, which Everturn does not support yet; if it also takes a token, put that in `headers`".into()
@@ -47,7 +47,7 @@ impl Fault {
     pub fn rpc(&self) -> Option<&RpcError> {
         match self {
             Self::Rpc(error) => Some(error),
-            Self::Http { error, .. } => error.as_ref(),
+            Self::Http { error, .. } => error.as_deref(),
             Self::Lost(_) | Self::Odd(_) => None,
         }
     }

@@ -1,6 +1,7 @@
 // Preloaded into the official programs, which listen on every interface. It keeps them on loopback, and
 // tells the parent process the port.
 
+import assert from "node:assert/strict";
 import { Server as HttpServer } from "node:http";
 import { type AddressInfo, Server } from "node:net";
 
@@ -12,6 +13,8 @@ HttpServer.prototype.listen = function (this: HttpServer, port: unknown, ready: 
   if (typeof ready === "string") return Reflect.apply(listen, this, [port, ready, ...rest]);
   if (typeof ready === "function") this.once("listening", ready as () => void);
   bind.call(this, "127.0.0.1", Number(port), 4);
-  process.send?.((this.address() as AddressInfo).port);
+  const bound = this.address() as AddressInfo;
+  assert.equal(bound.address, "127.0.0.1");
+  process.send?.(bound.port);
   return this;
 } as HttpServer["listen"];
