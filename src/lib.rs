@@ -41,8 +41,10 @@ mod text;
 mod tx;
 
 pub use agent::approval::{Answer, Approval, Decision};
+pub use agent::call::ToolCall;
 pub use agent::context_cache::ContextCache;
 pub use agent::input::{Input, WhenBusy};
+pub use agent::nested::CallResult;
 pub use agent::question::Question;
 pub use agent::submission::{Progress, Submission};
 pub use block::{Block, Call, Image};

@@ -25,6 +25,8 @@ pub const INBOX_LENGTH: usize = 256;
 pub const INBOX_BYTES: usize = 16 * MIB;
 /// Bytes of a tool's text that reach the model. The middle of a longer text is cut out.
 pub const TOOL_OUTPUT: usize = 50 * KIB;
+/// Bytes of text, or of JSON, in the result of a call that a task makes. A longer one is an error.
+pub const NESTED_RESULT: usize = 4 * MIB;
 /// Tool calls run from one response.
 pub const CALLS_PER_TURN: usize = 128;
 /// Levels of JSON in tool arguments, schemas, documents and entry data.

@@ -5,10 +5,11 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::nested::CallResult;
 use crate::extension::Selection;
 use crate::{
-    Block, Call, Cx, Decision, Entry, EntryKind, Error, ErrorCode, Event, Id, Next, Result, Task, Tool,
-    ToolOutput, Tx, Verdict,
+    Block, Call, Cx, Decision, Entry, EntryKind, Error, ErrorCode, Event, Exposure, Id, Next, Result, Task,
+    Tool, ToolOutput, Tx, Verdict,
 };
 use crate::{json, limits, text};
 
@@ -16,10 +17,14 @@ use crate::{json, limits, text};
 const MOST_PROGRESS: usize = 1024 * 1024;
 const UNKNOWN_OUTCOME: &str = "Its outcome is unknown: it may or may not have taken effect.";
 
+/// The task that carries out one tool call. [`Tx::call_tool`] starts one.
 #[derive(Serialize, Deserialize)]
 pub struct ToolCall {
     call: Call,
     phase: Phase,
+    /// A task made the call, not the model, so the result is the outcome and not an entry.
+    #[serde(default, skip_serializing_if = "json::is_default")]
+    is_nested: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,11 +42,11 @@ enum Phase {
 
 impl Task for ToolCall {
     const NAME: &str = "everturn.tool";
-    type Output = ();
+    type Output = Option<CallResult>;
 
     async fn run(self, cx: Cx) -> Result<Next<Self>> {
         let selection = cx.selection().await?;
-        let tool = offered(&selection, &self.call.name);
+        let tool = offered(&selection, &self.call.name, self.is_nested);
         let output = match self.phase {
             Phase::Check => return self.check(&cx, &selection, &*tool?).await,
             Phase::Decide => match cx.decision()? {
@@ -62,7 +67,7 @@ impl Task for ToolCall {
             }
             Phase::Execute { .. } => self.execute(&cx, &*tool?).await?,
             Phase::Collect(task) => match cx.raw_outcome(task)? {
-                Some(Ok(output)) => ToolOutput::from_json(output.get()),
+                Some(Ok(output)) => CallResult::handed_back(output.get()),
                 Some(Err(error)) => ToolOutput::error(error.message),
                 None => return Ok(Next::all([task], self)),
             },
@@ -72,17 +77,23 @@ impl Task for ToolCall {
 }
 
 impl ToolCall {
-    pub fn fail(self, tx: &mut Tx<'_>, cause: &Error) -> Result<()> {
+    pub(super) fn nested(call: Call) -> Self {
+        Self { call, phase: Phase::Check, is_nested: true }
+    }
+
+    pub(crate) fn fail(self, tx: &mut Tx<'_>, cause: &Error) -> Result<()> {
+        if self.is_nested {
+            return Ok(());
+        }
         let message = match (&self.phase, cause.code) {
             (Phase::Check | Phase::Decide, ErrorCode::Aborted) => {
                 "The call was stopped before it ran.".to_owned()
             }
             (Phase::Check | Phase::Decide, _) => format!("The call was not run: {cause}"),
-            (_, ErrorCode::Aborted) => format!("The call was stopped. {UNKNOWN_OUTCOME}"),
-            (_, ErrorCode::RestartLimit) => format!("The call was given up, as {cause}. {UNKNOWN_OUTCOME}"),
-            _ => format!("The call failed: {cause}"),
+            _ => failure(cause),
         };
-        tx.append_result(&self.call, ToolOutput::error(message), true)
+        let output = tx.with_progress(ToolOutput::error(message));
+        tx.append_result(&self.call, output)
     }
 
     fn executing(self, tool: &Tool) -> Self {
@@ -90,6 +101,9 @@ impl ToolCall {
     }
 
     async fn check(mut self, cx: &Cx, selection: &Selection, tool: &Tool) -> Result<Next<Self>> {
+        if let Some(why) = &self.call.malformed {
+            return Err(Error::invalid(why));
+        }
         let mut must_ask = tool.needs_approval;
         for hook in selection.hooks(|extension| &extension.before_tool) {
             match hook(cx.clone(), self.call.clone()).await? {
@@ -148,7 +162,15 @@ impl ToolCall {
             }));
         }
         for hook in selection.hooks(|extension| &extension.after_tool) {
+            let before = (self.is_nested && output.structured.is_some())
+                .then(|| (output.content.clone(), output.structured.clone()));
             output = hook(cx.clone(), (self.call.clone(), output)).await?;
+            // What a hook took out of the content must not get past it in the other form.
+            if before.is_some_and(|(content, structured)| {
+                content != output.content && structured == output.structured
+            }) {
+                output.structured = None;
+            }
         }
         Ok(self.finish(output, false))
     }
@@ -158,31 +180,42 @@ impl ToolCall {
     }
 
     fn finish(self, output: ToolOutput, with_progress: bool) -> Next<Self> {
-        Next::commit(move |tx| tx.append_result(&self.call, output, with_progress).map(|()| Next::done(())))
+        Next::commit(move |tx| {
+            let output = if with_progress { tx.with_progress(output) } else { output };
+            if self.is_nested {
+                return Ok(Next::done(Some(tx.nested_result(output))));
+            }
+            tx.append_result(&self.call, output).map(|()| Next::done(None))
+        })
     }
 }
 
-fn offered(selection: &Selection, name: &str) -> Result<Rc<Tool>> {
+/// What is said of a call that may have begun.
+pub(super) fn failure(cause: &Error) -> String {
+    match cause.code {
+        ErrorCode::Aborted => format!("The call was stopped. {UNKNOWN_OUTCOME}"),
+        ErrorCode::RestartLimit => format!("The call was given up, as {cause}. {UNKNOWN_OUTCOME}"),
+        _ => format!("The call failed: {cause}"),
+    }
+}
+
+fn offered(selection: &Selection, name: &str, is_nested: bool) -> Result<Rc<Tool>> {
     let unknown = || Error::new(ErrorCode::NotFound, format!("there is no tool named {name:?}"));
-    selection
-        .tools
-        .get(name)
-        .filter(|tool| tool.exposure != crate::Exposure::ScriptsOnly)
-        .cloned()
-        .ok_or_else(unknown)
+    let tool = selection.tools.get(name).filter(|tool| is_nested || tool.exposure != Exposure::ScriptsOnly);
+    tool.cloned().ok_or_else(unknown)
 }
 
 impl Tx<'_> {
     /// Stores the intent to run a call. One that cannot run gets its result at once, and no task.
     pub(crate) fn start_call(&mut self, call: Call, selection: &Selection) -> Result<Option<Id>> {
-        let tool = offered(selection, &call.name)
+        let tool = offered(selection, &call.name, false)
             .and_then(|tool| call.malformed.as_ref().map_or(Ok(tool), |why| Err(Error::invalid(why))));
         let tool = match tool {
             Ok(tool) => tool,
             Err(error) => return self.skip_call(&call, &error).map(|()| None),
         };
         let call_id = Some(call.id.clone());
-        let task = ToolCall { call: Call { replay: None, ..call }, phase: Phase::Check };
+        let task = ToolCall { call: Call { replay: None, ..call }, phase: Phase::Check, is_nested: false };
         let is_guarded =
             tool.needs_approval || selection.hooks(|extension| &extension.before_tool).next().is_some();
         let task = if is_guarded { task } else { task.executing(&tool) };
@@ -190,17 +223,20 @@ impl Tx<'_> {
     }
 
     pub(crate) fn skip_call(&mut self, call: &Call, why: &Error) -> Result<()> {
-        self.append_result(call, ToolOutput::error(format!("The call was not run: {why}")), false)
+        self.append_result(call, ToolOutput::error(format!("The call was not run: {why}")))
     }
 
-    fn append_result(&mut self, call: &Call, mut output: ToolOutput, with_progress: bool) -> Result<()> {
-        let progress =
-            self.task.filter(|_| with_progress).map(|task| self.take_draft(task).0).unwrap_or_default();
+    fn with_progress(&mut self, mut output: ToolOutput) -> ToolOutput {
+        let progress = self.task.map(|task| self.take_draft(task).0).unwrap_or_default();
         if !progress.is_empty() {
             output.content.push(Block::text("\nIts output until then:\n"));
             output.content.extend(progress);
         }
-        let content = self.fit(output.content);
+        output
+    }
+
+    fn append_result(&mut self, call: &Call, output: ToolOutput) -> Result<()> {
+        let content = self.fit(output.content, limits::TOOL_OUTPUT);
         let (call_id, tool) = (Some(call.id.clone()), Some(call.name.clone()));
         self.append(Entry {
             call_id,
@@ -212,7 +248,7 @@ impl Tx<'_> {
     }
 
     /// Makes a tool's output safe to store and to send: one text, masked and clipped, then the usable images.
-    fn fit(&self, content: Vec<Block>) -> Vec<Block> {
+    pub(super) fn fit(&self, content: Vec<Block>, most_text: usize) -> Vec<Block> {
         let (mut text, mut notes, mut images, mut image_bytes) =
             (String::new(), String::new(), Vec::new(), 0);
         for block in content {
@@ -245,7 +281,7 @@ impl Tx<'_> {
         }
         text += &notes;
         self.core.config.mask(&mut text);
-        let text = (!text.is_empty()).then(|| Block::text(text::clip(&text, limits::TOOL_OUTPUT)));
+        let text = (!text.is_empty()).then(|| Block::text(text::clip(&text, most_text)));
         text.into_iter().chain(images).collect()
     }
 }

@@ -9,6 +9,7 @@ pub mod context_cache;
 pub mod inbox;
 pub mod input;
 mod messages;
+pub mod nested;
 pub mod question;
 mod response;
 pub mod routing;

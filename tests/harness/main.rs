@@ -15,6 +15,7 @@ mod hooks;
 mod inbox;
 mod memory_storage;
 mod models;
+mod nested_calls;
 mod recovery;
 mod repair;
 mod simulator;
