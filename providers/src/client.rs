@@ -1,13 +1,13 @@
 use std::rc::Rc;
 
 use everturn::http::{Http, Request};
-use everturn::model::{ModelInfo, ModelRequest, ModelStream, Provider};
+use everturn::model::{Job, ModelInfo, ModelRequest, ModelStream, Provider};
 
 use crate::catalogue::{Model, ModelOverrides};
 use crate::endpoint::{Api, Endpoint, Host};
 use crate::exchange::{Outgoing, exchange};
 use crate::plan::Plan;
-use crate::{anthropic, chat, responses};
+use crate::{anthropic, chat, jobs, responses};
 
 /// The models behind one [`Endpoint`].
 pub struct Client {
@@ -41,9 +41,8 @@ impl Client {
         model
     }
 
-    fn http_request(&self, request: &ModelRequest<'_>, body: Vec<u8>, betas: &[&str]) -> Request {
+    fn http_request(&self, url: String, cache_key: &str, body: Vec<u8>, betas: &[&str]) -> Request {
         let Endpoint { api, api_key, headers, .. } = &self.endpoint;
-        let url = self.endpoint.url(request.model);
         let mut outgoing = match api {
             Api::WorkersAi => Request { method: "POST", url, headers: Vec::new(), body },
             _ => Request::post_json(url, body),
@@ -55,9 +54,9 @@ impl Client {
             outgoing = outgoing.header("authorization", format!("Bearer {key}"));
         }
         outgoing = match self.host {
-            _ if request.cache_key.is_empty() => outgoing,
-            Host::Openrouter => outgoing.header("x-session-id", request.cache_key),
-            Host::Cloudflare => outgoing.header("x-session-affinity", request.cache_key),
+            _ if cache_key.is_empty() => outgoing,
+            Host::Openrouter => outgoing.header("x-session-id", cache_key),
+            Host::Cloudflare => outgoing.header("x-session-affinity", cache_key),
             _ => outgoing,
         };
         let mut betas = betas.to_vec();
@@ -84,6 +83,14 @@ impl Provider for Client {
             Api::OpenaiResponses => responses::encode(&plan),
             Api::Anthropic => anthropic::encode(&plan),
         };
-        exchange(self.http.clone(), self.http_request(request, body, &betas), self.host, decoder)
+        let outgoing = self.http_request(self.endpoint.url(request.model), request.cache_key, body, &betas);
+        exchange(self.http.clone(), outgoing, self.host, decoder)
+    }
+
+    fn perform(&self, model: &str, job: &Job) -> ModelStream {
+        let encoded = jobs::encode(self.host, model, job).filter(|_| self.endpoint.api != Api::WorkersAi);
+        let Some((path, body)) = encoded else { return job.unsupported() };
+        let outgoing = self.http_request(self.endpoint.url_of(path), "", body.to_string().into_bytes(), &[]);
+        jobs::exchange(self.http.clone(), outgoing, self.host, job.clone(), self.model(model).reports_cost)
     }
 }

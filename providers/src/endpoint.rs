@@ -41,17 +41,24 @@ impl Endpoint {
     }
 
     pub(crate) fn url(&self, model: &str) -> String {
-        let (base, query) =
-            self.base_url.find('?').map_or((&*self.base_url, ""), |at| self.base_url.split_at(at));
-        let base = base.trim_end_matches('/');
-        let path = match self.api {
+        self.url_of(match self.api {
             Api::OpenaiChat => "chat/completions",
             Api::OpenaiResponses => "responses",
-            Api::Anthropic if base.ends_with("/v1") => "messages",
+            Api::Anthropic if self.base_and_query().0.ends_with("/v1") => "messages",
             Api::Anthropic => "v1/messages",
             Api::WorkersAi => return model.to_owned(),
-        };
+        })
+    }
+
+    pub(crate) fn url_of(&self, path: &str) -> String {
+        let (base, query) = self.base_and_query();
         format!("{base}/{path}{query}")
+    }
+
+    fn base_and_query(&self) -> (&str, &str) {
+        let (base, query) =
+            self.base_url.find('?').map_or((&*self.base_url, ""), |at| self.base_url.split_at(at));
+        (base.trim_end_matches('/'), query)
     }
 }
 

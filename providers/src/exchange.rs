@@ -51,7 +51,7 @@ pub fn exchange(http: Rc<dyn Http>, request: Request, host: Host, decoder: Box<d
     opened.flatten_stream().boxed_local()
 }
 
-async fn open(http: &dyn Http, request: Request, host: Host) -> Result<Response, ModelError> {
+pub async fn open(http: &dyn Http, request: Request, host: Host) -> Result<Response, ModelError> {
     let mut response = http.send(request).await.map_err(|error| failure::of_transport(&error, host))?;
     if response.is_success() {
         return Ok(response);

@@ -21,6 +21,7 @@ mod endpoint;
 mod exchange;
 mod failure;
 pub mod frames;
+mod jobs;
 mod json;
 mod plan;
 mod responses;

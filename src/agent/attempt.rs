@@ -14,16 +14,16 @@ use super::routing::Model;
 use crate::entry::BYTES_PER_TOKEN;
 use crate::host::millis;
 use crate::model::{
-    Fault, ModelError, ModelEvent, ModelRequest, ModelStream, Prompt, Reply, Thinking, Usage,
+    Fault, Job, ModelError, ModelEvent, ModelRequest, ModelStream, Prompt, Reply, Thinking, Usage,
 };
 use crate::spend::{self, Reservation};
-use crate::{Cx, Entry, Event, Failure, Omitted, Result, limits};
+use crate::{Cx, Entry, Error, ErrorCode, Event, Failure, Omitted, Result, limits};
 
 /// Asking for more makes some hosts refuse a request, or demand credit for all of it.
 const MOST_OUTPUT_TOKENS: u64 = 64_000;
 const FEWEST_OUTPUT_TOKENS: u64 = 256;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Plan<'a> {
     pub entries: &'a [Rc<Entry>],
     pub input_tokens: u64,
@@ -31,6 +31,15 @@ pub struct Plan<'a> {
     pub omit: Omitted,
     pub max_output_tokens: Option<u64>,
     pub warm_only: bool,
+    /// Is sent in place of `entries`.
+    pub job: Option<&'a Job>,
+}
+
+impl Plan<'_> {
+    /// A job's output is not streamed as text, so it counts as this until its provider reports it.
+    fn assumed_output_bytes(&self) -> usize {
+        self.job.map_or(0, |job| (job.assumed_output_tokens() as usize).saturating_mul(BYTES_PER_TOKEN))
+    }
 }
 
 pub struct Attempt {
@@ -64,7 +73,7 @@ pub async fn shown(cx: &Cx, model: &Model, plan: Plan<'_>) -> Result<Attempt> {
 /// Sends a request that is not part of the history, and commits its usage.
 pub async fn aside(cx: &Cx, model: &Model, plan: Plan<'_>) -> Result<Attempt> {
     let reservation = admit(cx, model, &plan).await?;
-    let (task, if_cut_off) = (cx.task_id(), estimate(model, plan.input_tokens, 0));
+    let (task, if_cut_off) = (cx.task_id(), estimate(model, plan.input_tokens, plan.assumed_output_bytes()));
     let request = cx.commit(|tx| {
         let request = tx.new_id();
         tx.change_task(task, |task| drop(task.requests.insert(request, (model.name.clone(), if_cut_off))));
@@ -88,6 +97,12 @@ pub fn estimate(model: &Model, input_tokens: u64, output_bytes: usize) -> Usage 
 
 async fn admit(cx: &Cx, model: &Model, plan: &Plan<'_>) -> Result<Reservation> {
     spend::draw(cx).await?;
+    if let Some(tokens) = plan.job.map(Job::assumed_output_tokens) {
+        let reservation = spend::reserve(cx, model, plan.input_tokens, Some(tokens), tokens).await?;
+        // A job cannot be told to stop early.
+        let too_dear = Error::new(ErrorCode::CostCap, "too little of max_cost_usd is left for this request");
+        return if reservation.is_capped { Err(too_dear) } else { Ok(reservation) };
+    }
     let longest = [plan.max_output_tokens, model.info.max_output_tokens].into_iter().flatten().min();
     let room = model.info.context_window.map_or(u64::MAX, |window| window.saturating_sub(plan.input_tokens));
     let wanted = longest.map(|longest| longest.min(MOST_OUTPUT_TOKENS).min(room.max(FEWEST_OUTPUT_TOKENS)));
@@ -105,7 +120,7 @@ async fn send(
     let mut meter = Meter {
         model,
         input_tokens: plan.input_tokens,
-        output_bytes: 0,
+        output_bytes: plan.assumed_output_bytes(),
         reported: Usage::default(),
         cost: None,
         is_complete: false,
@@ -144,6 +159,9 @@ async fn send(
 }
 
 fn open(cx: &Cx, model: &Model, plan: &Plan<'_>, max_output_tokens: Option<u64>) -> ModelStream {
+    if let Some(job) = plan.job {
+        return model.provider.perform(&model.id, job);
+    }
     let omit = Omitted { images: plan.omit.images || model.info.text_only, ..plan.omit };
     let built = Messages::build(plan.entries, &model.name, omit);
     let no_prompt = Prompt::default();

@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use super::attempt::{self, Plan};
 use super::routing::route;
-use crate::model::{Prompt, Section, Stop, Thinking};
-use crate::{Block, Cx, Entry, EntryKind, Error, ErrorCode, Result, Routing};
+use crate::entry::BYTES_PER_TOKEN;
+use crate::model::{Job, Prompt, Section, Stop, Thinking};
+use crate::{Block, Cx, Entry, EntryKind, Error, ErrorCode, Result, Routing, json};
 
 /// A side request waits in memory, so it gives up sooner than a run does.
 const LONGEST_WAIT_MS: u64 = 60_000;
@@ -38,11 +39,22 @@ impl Cx {
         ]
         .map(Rc::new);
         let input_tokens = entries.iter().map(|entry| entry.size().tokens()).sum();
+        let plan = Plan { entries: &entries, input_tokens, thinking, max_output_tokens, ..Plan::default() };
+        Ok(self.request(&name, plan).await?.iter().filter_map(Block::as_text).collect())
+    }
+
+    /// Has a model classify or draw, with the retries and the accounting of [`consult`](Self::consult).
+    pub async fn perform(&self, model: &str, job: &Job) -> Result<Vec<Block>> {
+        let input_tokens = json::encode(job)?.len().div_ceil(BYTES_PER_TOKEN) as u64;
+        self.request(model, Plan { input_tokens, job: Some(job), ..Plan::default() }).await
+    }
+
+    async fn request(&self, name: &str, plan: Plan<'_>) -> Result<Vec<Block>> {
         let mut failures = Vec::new();
         loop {
-            let model = route(self, &name, || Routing {
+            let model = route(self, name, || Routing {
                 turn: None,
-                entries: entries.to_vec(),
+                entries: plan.entries.to_vec(),
                 failures: failures.clone(),
             })
             .await?;
@@ -53,8 +65,6 @@ impl Cx {
             if wait > 0 {
                 self.core().host.sleep(Duration::from_millis(wait)).await;
             }
-            let plan =
-                Plan { entries: &entries, input_tokens, thinking, max_output_tokens, ..Plan::default() };
             let attempt = attempt::aside(self, &model, plan).await?;
             match attempt.result {
                 Ok(reply) if reply.stop == Stop::Length && attempt.reservation.is_capped => {
@@ -66,7 +76,7 @@ impl Cx {
                         format!("{} declined to answer", model.name),
                     ));
                 }
-                Ok(reply) => return Ok(reply.content.iter().filter_map(Block::as_text).collect()),
+                Ok(reply) => return Ok(reply.content),
                 Err(failure) => failures.push(failure),
             }
         }

@@ -79,6 +79,7 @@ impl Task for Warming {
             omit: response.omitted,
             max_output_tokens: None,
             warm_only: true,
+            job: None,
         };
         let attempt = attempt::aside(&cx, &cx.core().model(&self.model)?, plan).await?;
         if attempt.result.is_err() || attempt.usage.cache_read_tokens == 0 || self.left <= 1 {

@@ -3,11 +3,13 @@
 //! The harness owns history repair, retries, deadlines and accounting. A provider turns one
 //! [`ModelRequest`] into one HTTP exchange, and reports what came back.
 
+mod job;
 mod request;
 mod response;
 mod usage;
 
 use futures::stream::LocalBoxStream;
+pub use job::{Classification, Job, Query};
 pub use request::{Message, ModelRequest, Prompt, Section, Thinking, ToolResult, ToolSpec};
 pub use response::{Fault, ModelError, ModelEvent, Reply, Stop};
 pub use usage::{Price, PriceTier, Usage};
@@ -19,6 +21,12 @@ pub trait Provider {
 
     /// Sends one request, with no retry. Dropping the stream closes the connection.
     fn stream(&self, request: &ModelRequest<'_>) -> ModelStream;
+
+    /// Sends one [`Job`], as [`stream`](Self::stream) sends a request.
+    fn perform(&self, model: &str, job: &Job) -> ModelStream {
+        let _ = model;
+        job.unsupported()
+    }
 }
 
 /// A model's response: one item for each piece that arrives, even a keep-alive with no event in it, so
