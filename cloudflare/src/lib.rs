@@ -17,6 +17,7 @@
 
 mod access;
 mod chat;
+mod codemode;
 mod config;
 mod front;
 mod json;

@@ -14,7 +14,8 @@ pub const FILES: [&str; 3] = [ENTRY, GLUE, "index_bg.wasm"];
 /// The functions that `#[worker::event]` exports.
 const HANDLERS: [&str; 5] = ["fetch", "scheduled", "queue", "email", "connect"];
 
-pub fn generate(wasm: &Path, out_dir: &Path) -> Result<()> {
+/// `epilogue` is more code for the entry module.
+pub fn generate(wasm: &Path, out_dir: &Path, epilogue: &str) -> Result<()> {
     Bindgen::new()
         .input_path(wasm)
         .out_name("index")
@@ -26,7 +27,7 @@ pub fn generate(wasm: &Path, out_dir: &Path) -> Result<()> {
     // A plain import of a wasm file already gives workerd's uninstantiated module.
     let glue =
         fs::read_to_string(out_dir.join(GLUE))?.replace("import source wasmModule", "import wasmModule");
-    let entry = entry(&glue)?;
+    let entry = entry(&glue)? + epilogue;
     fs::write(out_dir.join(GLUE), glue)?;
     Ok(fs::write(out_dir.join(ENTRY), entry)?)
 }

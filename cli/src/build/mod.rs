@@ -2,6 +2,8 @@
 
 mod bindings;
 mod cargo;
+mod confine;
+mod engine;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -19,6 +21,9 @@ pub struct Options {
     /// Build quickly, with little optimisation
     #[arg(long)]
     dev: bool,
+    /// Leave out code mode's JavaScript engine, even if the npm package `quickjs-wasi` is installed
+    #[arg(long)]
+    no_engine: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -26,8 +31,12 @@ pub fn run(options: &Options) -> Result<()> {
     let out_dir = &options.out_dir;
 
     let stamp_path = out_dir.join(".stamp");
-    let stamp = fingerprint(&wasm)? + &fingerprint(&env::current_exe()?)?;
-    let complete = bindings::FILES.iter().all(|file| out_dir.join(file).exists());
+    let engine = if options.no_engine { None } else { engine::find()? };
+    let engine_stamp = fingerprint(&env::current_exe()?)?
+        + &engine.as_deref().map(fingerprint).transpose()?.unwrap_or_default();
+    let stamp = fingerprint(&wasm)? + &engine_stamp;
+    let mut files = bindings::FILES.into_iter().chain(engine.as_ref().map(|_| engine::FILE));
+    let complete = files.all(|file| out_dir.join(file).exists());
     if complete && fs::read_to_string(&stamp_path).is_ok_and(|stored| stored == stamp) {
         return Ok(());
     }
@@ -36,7 +45,8 @@ pub fn run(options: &Options) -> Result<()> {
     fs::create_dir_all(out_dir)
         .and_then(|()| fs::write(&stamp_path, ""))
         .with_context(|| format!("cannot write to {}", out_dir.display()))?;
-    bindings::generate(&wasm, out_dir)?;
+    bindings::generate(&wasm, out_dir, if engine.is_some() { engine::LOADER } else { "" })?;
+    engine::write(engine.as_deref(), &engine_stamp, out_dir)?;
     fs::write(&stamp_path, stamp)?;
     eprintln!("Built {}", out_dir.join(bindings::ENTRY).display());
     Ok(())

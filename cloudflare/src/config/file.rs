@@ -27,6 +27,7 @@ pub struct File {
     pub cache_warmings: Option<u32>,
     pub allowed_origins: Vec<String>,
     pub user_writes_per_minute: Option<NonZeroU32>,
+    pub codemode: crate::codemode::Options,
     pub providers: BTreeMap<String, Provider>,
     pub models: BTreeMap<String, ModelOverrides>,
     pub fallbacks: BTreeMap<String, Vec<String>>,

@@ -117,6 +117,7 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
     config.extensions.push(subagent::extension(
         file.agents.into_iter().map(|(name, agent)| (name, agent.into())).collect(),
     ));
+    config.extensions.push(crate::codemode::extension(file.codemode, &config)?);
     for (name, models) in file.fallbacks {
         let is_known = |model: &String| {
             model.split_once(':').is_some_and(|(provider, _)| config.providers.contains_key(provider))
