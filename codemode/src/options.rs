@@ -8,7 +8,7 @@ pub struct Options {
     pub max_calls: u32,
     /// How many of those may be to a model.
     pub max_model_calls: u32,
-    /// The engine's work for one script. A step takes a few nanoseconds.
+    /// The engine's work for one script. A simple operation in JavaScript takes a few steps.
     pub max_steps: u32,
     /// The models of `models.text`. The first of each list is its default.
     pub text_models: Vec<String>,
@@ -23,7 +23,7 @@ impl Default for Options {
         Self {
             max_calls: 1000,
             max_model_calls: 50,
-            max_steps: 250_000_000,
+            max_steps: 1_000_000_000,
             text_models: Vec::new(),
             classifier_models: Vec::new(),
             image_models: Vec::new(),

@@ -14,7 +14,7 @@ use crate::{Options, Setup};
 /// Further calls queue in the script's own memory.
 const MOST_AT_ONCE: usize = 16;
 /// How many times its own budget of steps a script may cost in being brought back.
-const REPLAY_BUDGETS: u64 = 100;
+const REPLAY_BUDGETS: u64 = 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -36,6 +36,8 @@ pub struct Seen {
     last_seq: BTreeMap<u32, u64>,
     /// By log and id: the stored calls that have no result yet, and the key of each that has run.
     open_calls: BTreeMap<(u32, String), Option<String>>,
+    /// The key of each call that a task made and that has run.
+    nested_calls: BTreeSet<String>,
     /// The pieces of the answer in flight, with the times at which they were shown.
     shown: Vec<(u64, String)>,
     has_storage_failed: bool,
@@ -126,9 +128,11 @@ impl Object {
     }
 
     fn check_tool_run(&self, cx: &Cx, is_replay_safe: bool) {
-        let call = cx.core().state().ok().and_then(|state| state.tasks.call_id(cx.task_id()));
-        let (Some(call), key, mut seen) = (call, cx.idempotency_key(), self.seen.borrow_mut()) else {
-            return;
+        let call = cx.core().state().ok().and_then(|state| state.tasks.get(cx.task_id())?.call_id.clone());
+        let (key, mut seen) = (cx.idempotency_key(), self.seen.borrow_mut());
+        let Some(call) = call else {
+            let may_run = seen.nested_calls.insert(key) || is_replay_safe;
+            return self.require(may_run, || "a nested call ran twice, and is not replay-safe".into());
         };
         let run = seen.open_calls.get_mut(&(cx.conversation().0, call.clone()));
         self.require(run.is_some(), || format!("{call} ran before its intent was flushed"));

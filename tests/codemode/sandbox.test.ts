@@ -1,11 +1,29 @@
 // A script that misbehaves ends with an error, and nothing else does.
 
 import assert from "node:assert/strict";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { describe, test } from "node:test";
+import { describe, type TestContext, test } from "node:test";
 import { builtWorker, CONCURRENTLY, gate, until } from "../support/index.ts";
 import { copyOfBuild, startScripts } from "./support.ts";
+
+declare const WebAssembly: { Module: { new (bytes: Buffer): object; imports(module: object): object[] } };
+
+/** Counts the instances that the Worker starts, by a line in its log for each. */
+async function startCounting(t: TestContext) {
+  const build = copyOfBuild(t);
+  appendFileSync(
+    path.join(build, "worker.js"),
+    `const { load } = everturnEngine; everturnEngine.load = () => (console.log("new instance"), load());`,
+  );
+  const app = await startScripts(t, { build });
+  async function instances() {
+    // Only then is the whole log in.
+    await app.worker.kill();
+    return app.worker.logs.split("new instance").length - 1;
+  }
+  return { ...app, instances };
+}
 
 describe("the sandbox", CONCURRENTLY, () => {
   test("stops whatever spins, in the script or in a built-in", async (t) => {
@@ -77,7 +95,7 @@ describe("the sandbox", CONCURRENTLY, () => {
   });
 
   test("finishes scripts that together need more memory than an isolate has", async (t) => {
-    const { api, tools } = await startScripts(t);
+    const { api, tools, instances } = await startCounting(t);
     const held = gate();
     tools.on("deploy", () => held.then(() => "!"));
     const code = (n: number) =>
@@ -87,6 +105,16 @@ describe("the sandbox", CONCURRENTLY, () => {
     held.open();
     assert.equal((await Promise.all(answers)).join(""), "!0!1!2!3!4!5!6!7");
     assert.equal(tools.calls.all.length, 8);
+    assert.ok((await instances()) >= 8 + 7, "no two of them were held at once");
+  });
+
+  test("keeps an instance while calls run, and none while they wait", async (t) => {
+    const { chat, run, instances } = await startCounting(t);
+    await run("for (let n = 0; n < 20; n++) await tools.lookup()");
+    const submission = await chat.ask("return tools.refund()");
+    await chat.post(`/approvals/${(await chat.view()).approvals[0].id}`, { approved: true });
+    assert.equal((await chat.wait(submission)).text, "refund ok");
+    assert.equal(await instances(), 1 + 2);
   });
 
   test("says so when the Worker has no engine", async (t) => {
