@@ -15,12 +15,19 @@ const USUAL = [
   "CLOUDFLARE_ACCOUNT_ID",
 ];
 
-/**
- * The local Worker's token, which is made and saved if there is none, and the names of the environment
- * variables that the Worker needs. The environment wins over `.dev.vars`.
- */
-export function devVars(args: { config?: string; env?: string }): { token: string; forward: string[] } {
+interface DevVars {
+  /** The local Worker's, which is made and saved if there is none. */
+  token: string;
+  /** The names of the environment variables that the Worker needs. */
+  forward: string[];
+  /** Holds the configuration and `.dev.vars`. */
+  directory: string;
+}
+
+/** The environment wins over `.dev.vars`. */
+export function devVars(args: { config?: string; env?: string }): DevVars {
   const { configPath, vars } = unstable_readConfig(args, { hideWarnings: true });
+  const directory = path.dirname(configPath ?? ".");
   const saved = unstable_getVarsForDev(configPath, undefined, vars, args.env, true);
 
   const configuration = process.env.EVERTURN || JSON.stringify(saved.EVERTURN?.value ?? "");
@@ -30,9 +37,9 @@ export function devVars(args: { config?: string; env?: string }): { token: strin
   let token = process.env.EVERTURN_TOKEN || String(saved.EVERTURN_TOKEN?.value ?? "");
   if (!token) {
     token = randomBytes(24).toString("hex");
-    const shared = path.join(path.dirname(configPath ?? "."), ".dev.vars");
+    const shared = path.join(directory, ".dev.vars");
     const file = existsSync(`${shared}.${args.env}`) ? `${shared}.${args.env}` : shared;
     appendFileSync(file, `${existsSync(file) ? "\n" : ""}EVERTURN_TOKEN=${token}\n`, { mode: 0o600 });
   }
-  return { token, forward };
+  return { token, forward, directory };
 }

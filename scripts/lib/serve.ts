@@ -1,4 +1,6 @@
 import { fork } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
+import path from "node:path";
 import { parseArgs } from "node:util";
 import { devVars } from "./dev-vars.ts";
 import { fail } from "./run.ts";
@@ -28,10 +30,18 @@ export function serve(args: string[]): void {
   wrangler.on("message", (message: string) => {
     const { event, ip, port } = JSON.parse(message);
     const scheme = args.join(" ").match(/--local-protocol[ =](\w+)/)?.[1] ?? "http";
-    if (event === "DEV_SERVER_READY") greet(`${scheme}://${ip}:${port}`, vars.token);
+    if (event !== "DEV_SERVER_READY") return;
+    saveAddress(vars.directory, `${scheme}://${ip}:${port}`);
+    greet(`${scheme}://${ip}:${port}`, vars.token);
   });
   wrangler.on("exit", (code) => process.exit(code ?? 1));
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => wrangler.kill());
+}
+
+/** Where the `everturn` command looks for it. */
+function saveAddress(directory: string, url: string): void {
+  mkdirSync(path.join(directory, ".wrangler"), { recursive: true });
+  writeFileSync(path.join(directory, ".wrangler/everturn-url"), url.replace("//0.0.0.0:", "//127.0.0.1:"));
 }
 
 function greet(url: string, token: string): void {
