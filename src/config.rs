@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub struct Config {
     pub cache_warmings: u32,
     /// Holds contexts between turns. Share one among conversations to bound their memory together.
     pub cache: ContextCache,
+    pub(crate) resources: Vec<Rc<dyn Any>>,
 }
 
 impl Default for Config {
@@ -44,6 +46,7 @@ impl Default for Config {
             approval_timeout: Duration::from_secs(7 * 24 * 3600),
             cache_warmings: 0,
             cache: ContextCache::default(),
+            resources: Vec::new(),
         }
     }
 }
@@ -67,6 +70,14 @@ impl Config {
     #[must_use]
     pub fn extension(mut self, extension: Extension) -> Self {
         self.extensions.push(extension);
+        self
+    }
+
+    /// Gives all tools, hooks and tasks a value that is not stored. They read it with
+    /// [`Cx::resource`](crate::Cx::resource).
+    #[must_use]
+    pub fn resource<T: 'static>(mut self, value: Rc<T>) -> Self {
+        self.resources.push(value);
         self
     }
 

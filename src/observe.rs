@@ -17,11 +17,12 @@ impl Extension {
 }
 
 impl Cx {
-    /// The [resource](Extension::resource) of this type that an installed extension has.
+    /// The [resource](Extension::resource) of this type that an installed extension has, or else the
+    /// [configuration](crate::Config::resource).
     pub fn resource<T: 'static>(&self) -> Result<Rc<T>> {
         let installed = self.core().registry.selected(&Settings::default());
-        let mut resources = installed.iter().rev().flat_map(|extension| &extension.resources);
-        resources
+        let resources = installed.iter().rev().flat_map(|extension| &extension.resources);
+        resources.chain(self.core().config.resources.iter().rev())
             .find_map(|resource| Rc::<dyn Any>::clone(resource).downcast().ok())
             .ok_or_else(|| Error::failed(format!("no extension has a {}", std::any::type_name::<T>())))
     }

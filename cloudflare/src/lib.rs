@@ -14,6 +14,9 @@
 //! }
 //! # fn main() {}
 //! ```
+//!
+//! A Worker with routes of its own mounts [`Routes`], submits through [`Chat`], and gives its tools their
+//! bindings with [`WorkerEnv`].
 
 mod access;
 mod chat;
@@ -21,6 +24,7 @@ mod codemode;
 mod config;
 mod front;
 mod json;
+mod library;
 mod mcp;
 mod object;
 mod operation;
@@ -30,7 +34,9 @@ mod shared;
 mod slack;
 mod stub;
 
+pub use access::Right;
 pub use front::{is_configured, serve};
+pub use library::{Chat, Identity, Routes, WorkerEnv};
 #[doc(hidden)]
 pub use object::ConversationObject;
 #[doc(hidden)]

@@ -18,6 +18,8 @@ pub enum Operation {
     Configure,
     Delete,
     Submit,
+    /// With a whole `Input`, from the Worker's own code.
+    SubmitInput,
     Submission(String),
     Entries {
         of: ConversationId,

@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Block, Entry, EntryKind, Error, Result, json, limits};
 
 /// Something to submit to a conversation.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Input {
     /// Text and images. It may be empty with `rewind_to` or `reset`.
     pub content: Vec<Block>,

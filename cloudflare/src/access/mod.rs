@@ -34,13 +34,28 @@ pub struct Grant {
     pub daily_budget_usd: Option<f64>,
 }
 
+/// What an end user may do in the conversations that they reach.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Right {
+    /// See them.
     Read,
+    /// Send messages, stop, fork and delete.
     Write,
+    /// Decide approvals.
     Approve,
+    /// Send signals to tasks.
     Signal,
+}
+
+impl Right {
+    pub(crate) const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Approve, Self::Signal];
+
+    /// Writing and approving show the conversation anyway. Signalling, for webhooks, does not.
+    pub(crate) fn implied_by(asked: &[Self]) -> Vec<Self> {
+        let reads = asked.iter().any(|right| *right != Self::Signal);
+        Self::ALL.into_iter().filter(|right| asked.contains(right) || (*right == Self::Read && reads)).collect()
+    }
 }
 
 pub fn check_user(user: &str) -> Reply<()> {
@@ -121,7 +136,7 @@ impl Caller {
             Op::ChatCurrent | Op::ChatStanding(_) | Op::ChatMessages { .. } => {
                 self.require(Right::Read, conversation)
             }
-            Op::ChatSend => self.require(Right::Write, conversation),
+            Op::ChatSend | Op::SubmitInput => self.require(Right::Write, conversation),
             Op::ForkFrom(parent) => {
                 self.require(Right::Read, parent).and_then(|()| self.require(Right::Write, conversation))
             }

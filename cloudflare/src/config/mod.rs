@@ -5,6 +5,7 @@ mod providers;
 mod variables;
 
 use std::num::NonZeroU32;
+use std::rc::Rc;
 use std::time::Duration;
 
 use everturn::{Config, ContextCache, Error, Extension, Result, Settings, Tool};
@@ -80,7 +81,7 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
     config.extensions.extend(crate::mcp::extension(mcp, &config.secrets, env)?);
 
     let configured = config.extensions.len();
-    let mut config = setup(config, env)?;
+    let mut config = setup(config.resource(Rc::new(env.clone())), env)?;
     let authors = config.extensions.iter().skip(configured).map(|extension| extension.name().to_owned());
     config.defaults.extensions.iter_mut().for_each(|names| names.extend(authors.clone()));
     Ok((config, host))

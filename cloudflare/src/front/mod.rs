@@ -9,6 +9,7 @@ mod users;
 mod watch;
 
 use futures::StreamExt;
+use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 use worker::{Env, Request, Response};
 
@@ -20,7 +21,7 @@ use crate::access::Caller;
 use crate::operation::{Operation, Watcher};
 use crate::platform::Body;
 use crate::reply::{Refusal, Reply};
-use crate::{json, slack};
+use crate::{Routes, json, slack};
 
 /// Bytes in a request's body or a WebSocket message.
 pub const BODY_LIMIT: usize = 16 * 1024 * 1024;
@@ -28,12 +29,29 @@ pub const BODY_LIMIT: usize = 16 * 1024 * 1024;
 /// Answers a request to the HTTP API. Every route needs the owner's token, which is the secret
 /// `EVERTURN_TOKEN`, or an end user's token minted with it. Slack's routes need its signature instead.
 pub async fn serve(request: Request, env: &Env) -> worker::Result<Response> {
-    let origin = match auth::owner_token(env).and_then(|_| origin::check(&request, env)) {
+    Routes::under("").serve(request, env).await
+}
+
+/// How a caller is known.
+pub enum Admission<'a> {
+    Token,
+    /// By the Worker's own code.
+    Own(LocalBoxFuture<'a, Reply<Caller>>),
+}
+
+/// `target` is the path and query, after any prefix and its slash.
+pub async fn answer(request: &Request, target: &str, env: &Env, by: Admission<'_>) -> worker::Result<Response> {
+    let origin = match by {
+        Admission::Token => auth::owner_token(env).and_then(|_| origin::check(request, env, true)),
+        // It may rest on a cookie, which a browser sends for any page.
+        Admission::Own(_) => origin::check(request, env, false),
+    };
+    let origin = match origin {
         Ok(origin) => origin,
         Err(refusal) => return refusal.into_response(),
     };
     let is_preflight = origin.is_some() && request.inner().method() == "OPTIONS";
-    let reply = if is_preflight { origin::preflight(&request) } else { dispatch(&request, env).await };
+    let reply = if is_preflight { origin::preflight(request) } else { dispatch(request, target, env, by).await };
     let response = reply.or_else(Refusal::into_response)?;
     match origin {
         Some(origin) => origin::share(response, &origin),
@@ -46,12 +64,15 @@ pub fn is_configured(env: &Env) -> bool {
     auth::owner_token(env).is_ok()
 }
 
-async fn dispatch(request: &Request, env: &Env) -> Reply {
-    if let Some(route) = slack::Route::of(request) {
+async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>) -> Reply {
+    if let Some(route) = slack::Route::of(request, target) {
         return slack::receive(route, request, env).await;
     }
-    let caller = auth::authenticate(request, env)?;
-    match Route::of(request)? {
+    let caller = match by {
+ Admission::Token => auth::authenticate(request, env)?,
+ Admission::Own(caller) => caller.await?,
+};
+    match Route::of(request, target)? {
         Route::Conversation { id, operation, wait } => {
             forward(request, env, &caller, id, operation, wait).await
         }

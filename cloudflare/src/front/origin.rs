@@ -6,7 +6,7 @@ use crate::config;
 use crate::reply::{Refusal, Reply};
 
 /// The page that sent a request, if it is another site's and is allowed.
-pub fn check(request: &Request, env: &Env) -> Reply<Option<String>> {
+pub fn check(request: &Request, env: &Env, takes_wildcard: bool) -> Reply<Option<String>> {
     let Some(origin) = request.headers().get("origin")? else { return Ok(None) };
     if request.inner().url().strip_prefix(&origin).is_some_and(|path| path.starts_with('/')) {
         return Ok(None);
@@ -14,7 +14,7 @@ pub fn check(request: &Request, env: &Env) -> Reply<Option<String>> {
     let allowed: Vec<String> = config::section(env, "allowed_origins")?.unwrap_or_default();
     if allowed
         .iter()
-        .any(|allowed| allowed == "*" || allowed.trim_end_matches('/').eq_ignore_ascii_case(&origin))
+        .any(|allowed| (takes_wildcard && allowed == "*") || allowed.trim_end_matches('/').eq_ignore_ascii_case(&origin))
     {
         return Ok(Some(origin));
     }

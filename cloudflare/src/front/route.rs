@@ -34,13 +34,12 @@ struct Parts<'a> {
 }
 
 impl Route {
-    pub fn of(request: &Request) -> Reply<Self> {
-        let (url, method) = (request.inner().url(), request.inner().method());
-        let (address, query) = url.split_once('?').unwrap_or((&url, ""));
+    pub fn of(request: &Request, target: &str) -> Reply<Self> {
+        let method = request.inner().method();
+        let (address, query) = target.split_once('?').unwrap_or((target, ""));
         let segments = address
             .trim_end_matches('/')
             .split('/')
-            .skip(3)
             .map(|segment| percent_decode_str(segment).decode_utf8());
         let segments: Vec<Cow<'_, str>> =
             segments.collect::<Result<_, _>>().map_err(|_| Refusal::invalid("the path is not UTF-8"))?;

@@ -21,7 +21,6 @@ const LONGEST_TTL_SECONDS: u32 = 7 * 24 * 3600;
 /// One request has a limited number of subrequests.
 const DELETIONS_PER_REQUEST: u32 = 250;
 const DELETIONS_AT_ONCE: usize = 6;
-const ALL_RIGHTS: [Right; 4] = [Right::Read, Right::Write, Right::Approve, Right::Signal];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,13 +42,7 @@ pub fn mint(env: &Env, request: TokenRequest) -> Reply {
     if daily_budget_usd.is_some_and(|usd| usd <= 0.0) {
         return Err(Refusal::invalid("daily_budget_usd must be above 0"));
     }
-    let asked = rights.unwrap_or_else(|| vec![Right::Read, Right::Write]);
-    // Writing and approving show the conversation anyway. Signalling, for webhooks, does not.
-    let reads = asked.iter().any(|right| *right != Right::Signal);
-    let rights = ALL_RIGHTS
-        .into_iter()
-        .filter(|right| asked.contains(right) || (*right == Right::Read && reads))
-        .collect();
+    let rights = Right::implied_by(&rights.unwrap_or_else(|| vec![Right::Read, Right::Write]));
     let expires_at = platform::now() + u64::from(ttl) * 1000;
     let grant = Grant {
         user,
@@ -70,7 +63,7 @@ pub fn me(caller: &Caller) -> Reply {
         "user": grant.map(|grant| &grant.user),
         "conversation": grant.and_then(|grant| grant.conversation.as_ref()),
         "prefix": grant.and_then(Grant::prefix),
-        "rights": grant.map_or(&ALL_RIGHTS[..], |grant| &grant.rights),
+        "rights": grant.map_or(&Right::ALL[..], |grant| &grant.rights),
         "expires_at": grant.map(|grant| grant.expires_at),
     });
     reply::json(200, &description)

@@ -60,6 +60,7 @@ impl ConversationObject {
             Operation::Submit => {
                 reply::json(202, &self.submit(caller, parse::<Message>(body)?.into()).await?)
             }
+            Operation::SubmitInput => reply::json(202, &self.submit(caller, parse(body)?).await?),
             Operation::ChatSend => {
                 let request = parse(body)?;
                 let send = async || {

@@ -23,9 +23,8 @@ pub enum Route {
 }
 
 impl Route {
-    pub fn of(request: &Request) -> Option<Self> {
-        let url = request.inner().url();
-        let route = match url.split('?').next()?.trim_end_matches('/').splitn(4, '/').nth(3)? {
+    pub fn of(request: &Request, target: &str) -> Option<Self> {
+        let route = match target.split('?').next()?.trim_end_matches('/') {
             "slack/events" => Self::Events,
             "slack/interactions" => Self::Interactions,
             _ => return None,
