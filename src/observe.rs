@@ -22,7 +22,8 @@ impl Cx {
     pub fn resource<T: 'static>(&self) -> Result<Rc<T>> {
         let installed = self.core().registry.selected(&Settings::default());
         let resources = installed.iter().rev().flat_map(|extension| &extension.resources);
-        resources.chain(self.core().config.resources.iter().rev())
+        resources
+            .chain(self.core().config.resources.iter().rev())
             .find_map(|resource| Rc::<dyn Any>::clone(resource).downcast().ok())
             .ok_or_else(|| Error::failed(format!("no extension has a {}", std::any::type_name::<T>())))
     }

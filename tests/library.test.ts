@@ -31,7 +31,7 @@ test("a Worker with its own routes, sign-in, D1 and R2", async (t) => {
   const { unstable_getMiniflareWorkerOptions } = await import("wrangler");
   const { workerOptions } = unstable_getMiniflareWorkerOptions(path.join(EXAMPLE, "wrangler.toml"));
   const { compatibilityDate, d1Databases, r2Buckets, durableObjects } = workerOptions;
-  const files = new Set(["worker.js", ...globSync("*.{js,wasm}", { cwd: dir.path })]);
+  const files = new Set(["worker.js", ...globSync("**/*.{js,wasm}", { cwd: dir.path })]);
   const { EVERTURN_TOKEN: _, ...bindings } = variables(mocks, { config: { allowed_origins: ["*", SHOP] } });
   const runtime = new Miniflare(
     convertV4MiniflareOptions({
@@ -54,7 +54,10 @@ test("a Worker with its own routes, sign-in, D1 and R2", async (t) => {
   );
   atEnd(t, () => runtime.dispose());
   const { origin } = await runtime.ready;
-  const [database, invoices]: any[] = [await runtime.getD1Database("DB"), await runtime.getR2Bucket("INVOICES")];
+  const [database, invoices]: any[] = [
+    await runtime.getD1Database("DB"),
+    await runtime.getR2Bucket("INVOICES"),
+  ];
   await database.exec(readFileSync(path.join(EXAMPLE, "migrations/0001_shop.sql"), "utf8"));
   await database.exec(`INSERT INTO sessions VALUES ('s1', 'ada'), ('s2', 'bob');
     INSERT INTO orders VALUES (1, 'ada', 'a lamp', NULL), (2, 'bob', 'a kettle', NULL);`);
@@ -100,8 +103,7 @@ test("a Worker with its own routes, sign-in, D1 and R2", async (t) => {
   });
 
   await t.test("submits from a handler of its own", async () => {
-    const post = (body: string) =>
-      fetch(`${origin}/support`, { method: "POST", headers: bob.headers, body });
+    const post = (body: string) => fetch(`${origin}/support`, { method: "POST", headers: bob.headers, body });
     assert.match(await (await post("Where is it?")).text(), /a kettle/);
     const [question] = await bob.conversation("bob~support").entries("user");
     assert.equal(question.author, "bob");
@@ -111,9 +113,14 @@ test("a Worker with its own routes, sign-in, D1 and R2", async (t) => {
 
   await t.test("gives a task D1 and R2 when an alarm wakes an evicted object", async () => {
     mocks.model.respond(callThenReport(toolCall("send_invoice", { order: 1, in_seconds: 5 })));
-    assert.equal(await ada.conversation("ada~invoice").answer("Invoice, please"), "The invoice is on its way.");
+    assert.equal(
+      await ada.conversation("ada~invoice").answer("Invoice, please"),
+      "The invoice is on its way.",
+    );
     await runtime.unsafeEvictDurableObject("shop", "Conversation", { name: "ada~invoice" });
-    const key = await until(() => database.prepare("SELECT invoice FROM orders WHERE id = 1").first("invoice"));
+    const key = await until(() =>
+      database.prepare("SELECT invoice FROM orders WHERE id = 1").first("invoice"),
+    );
     assert.equal(await (await invoices.get(key)).text(), "Invoice for a lamp");
   });
 });

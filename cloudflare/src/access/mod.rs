@@ -54,7 +54,10 @@ impl Right {
     /// Writing and approving show the conversation anyway. Signalling, for webhooks, does not.
     pub(crate) fn implied_by(asked: &[Self]) -> Vec<Self> {
         let reads = asked.iter().any(|right| *right != Self::Signal);
-        Self::ALL.into_iter().filter(|right| asked.contains(right) || (*right == Self::Read && reads)).collect()
+        Self::ALL
+            .into_iter()
+            .filter(|right| asked.contains(right) || (*right == Self::Read && reads))
+            .collect()
     }
 }
 

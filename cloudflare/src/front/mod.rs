@@ -40,7 +40,12 @@ pub enum Admission<'a> {
 }
 
 /// `target` is the path and query, after any prefix and its slash.
-pub async fn answer(request: &Request, target: &str, env: &Env, by: Admission<'_>) -> worker::Result<Response> {
+pub async fn answer(
+    request: &Request,
+    target: &str,
+    env: &Env,
+    by: Admission<'_>,
+) -> worker::Result<Response> {
     let origin = match by {
         Admission::Token => auth::owner_token(env).and_then(|_| origin::check(request, env, true)),
         // It may rest on a cookie, which a browser sends for any page.
@@ -51,7 +56,8 @@ pub async fn answer(request: &Request, target: &str, env: &Env, by: Admission<'_
         Err(refusal) => return refusal.into_response(),
     };
     let is_preflight = origin.is_some() && request.inner().method() == "OPTIONS";
-    let reply = if is_preflight { origin::preflight(request) } else { dispatch(request, target, env, by).await };
+    let reply =
+        if is_preflight { origin::preflight(request) } else { dispatch(request, target, env, by).await };
     let response = reply.or_else(Refusal::into_response)?;
     match origin {
         Some(origin) => origin::share(response, &origin),
@@ -69,9 +75,9 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
         return slack::receive(route, request, env).await;
     }
     let caller = match by {
- Admission::Token => auth::authenticate(request, env)?,
- Admission::Own(caller) => caller.await?,
-};
+        Admission::Token => auth::authenticate(request, env)?,
+        Admission::Own(caller) => caller.await?,
+    };
     match Route::of(request, target)? {
         Route::Conversation { id, operation, wait } => {
             forward(request, env, &caller, id, operation, wait).await

@@ -12,10 +12,9 @@ pub fn check(request: &Request, env: &Env, takes_wildcard: bool) -> Reply<Option
         return Ok(None);
     }
     let allowed: Vec<String> = config::section(env, "allowed_origins")?.unwrap_or_default();
-    if allowed
-        .iter()
-        .any(|allowed| (takes_wildcard && allowed == "*") || allowed.trim_end_matches('/').eq_ignore_ascii_case(&origin))
-    {
+    if allowed.iter().any(|allowed| {
+        (takes_wildcard && allowed == "*") || allowed.trim_end_matches('/').eq_ignore_ascii_case(&origin)
+    }) {
         return Ok(Some(origin));
     }
     Err(Refusal::new(403, "forbidden_origin", format!("the origin {origin:?} is not in allowed_origins")))

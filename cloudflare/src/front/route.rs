@@ -37,10 +37,8 @@ impl Route {
     pub fn of(request: &Request, target: &str) -> Reply<Self> {
         let method = request.inner().method();
         let (address, query) = target.split_once('?').unwrap_or((target, ""));
-        let segments = address
-            .trim_end_matches('/')
-            .split('/')
-            .map(|segment| percent_decode_str(segment).decode_utf8());
+        let segments =
+            address.trim_end_matches('/').split('/').map(|segment| percent_decode_str(segment).decode_utf8());
         let segments: Vec<Cow<'_, str>> =
             segments.collect::<Result<_, _>>().map_err(|_| Refusal::invalid("the path is not UTF-8"))?;
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();

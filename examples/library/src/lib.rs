@@ -26,17 +26,22 @@ async fn signed_in(request: &Request, env: &Env) -> Result<Option<Identity>> {
     let Some(session) = cookies.split("; ").find_map(|cookie| cookie.strip_prefix("session=")) else {
         return Ok(None);
     };
-    let query = env.d1("DB")?.prepare("SELECT customer FROM sessions WHERE id = ?").bind(&[session.into()])?;
+    let query =
+        env.d1("DB")?.prepare("SELECT customer FROM sessions WHERE id = ?").bind(&[session.into()])?;
     Ok(query.first::<String>(Some("customer")).await?.map(Identity::user))
 }
 
 /// The shop's own contact form, which the agent answers.
 async fn support(mut request: Request, env: &Env) -> Result<Response> {
-    let Some(customer) = signed_in(&request, env).await? else { return Response::error("Sign in first", 401) };
+    let Some(customer) = signed_in(&request, env).await? else {
+        return Response::error("Sign in first", 401);
+    };
     let question = Input::text(request.text().await?);
     let ask = async { Chat::new(env, customer.own("support"), customer)?.ask(question).await };
     match ask.await {
         Ok(submission) => Response::ok(submission.text.or(submission.message).unwrap_or_default()),
-        Err(error) => Response::error(error.message, if error.code == everturn::ErrorCode::Invalid { 400 } else { 503 }),
+        Err(error) => {
+            Response::error(error.message, if error.code == everturn::ErrorCode::Invalid { 400 } else { 503 })
+        }
     }
 }
