@@ -1,6 +1,12 @@
-//! Exit codes.
+//! How the command ends: its exit codes, and Ctrl-C.
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use signal_hook::consts::SIGINT;
+use signal_hook::flag;
 
 use crate::server::Refusal;
 
@@ -60,3 +66,29 @@ impl fmt::Display for Ending {
 }
 
 impl std::error::Error for Ending {}
+
+/// Ctrl-C, for a command that has something to stop before it ends. A second one ends it at once.
+pub struct Interruption(Arc<AtomicBool>);
+
+impl Interruption {
+    pub const CHECK_EVERY: Duration = Duration::from_millis(50);
+
+    pub fn watch() -> anyhow::Result<Self> {
+        let has_come = Arc::new(AtomicBool::new(false));
+        flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, Arc::clone(&has_come))?;
+        flag::register(SIGINT, Arc::clone(&has_come))?;
+        Ok(Self(has_come))
+    }
+
+    pub fn has_come(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
+
+    /// While `wait` blocks, the first Ctrl-C ends the command.
+    pub fn at_once<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let before = self.0.swap(true, Ordering::SeqCst);
+        let value = wait();
+        self.0.store(before, Ordering::SeqCst);
+        value
+    }
+}

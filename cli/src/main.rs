@@ -1,11 +1,14 @@
 //! The `everturn` command.
 
-#![allow(dead_code, unused_imports)]
-
 mod build;
+mod chat;
+mod commands;
 mod exit;
 mod output;
 mod server;
+mod settings;
+mod wire;
+mod words;
 
 use std::io;
 use std::process::ExitCode;
@@ -14,6 +17,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use serde_json::json;
 
+use crate::commands::{ask, list, manage, mcp, show, token};
 use crate::exit::Exit;
 use crate::server::{Address, Refusal, Server};
 
@@ -32,6 +36,34 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Talk to an agent
+    Chat(chat::Options),
+    /// Go back to a conversation, and see where it stands
+    Resume(chat::ResumeOptions),
+    /// Print one answer
+    Ask(ask::Options),
+    /// List conversations, the last active first
+    List(list::Options),
+    /// Show a conversation's state, tasks, cost and cache hits
+    Show { id: String },
+    /// Branch a conversation off, and print the new id
+    Fork(manage::ForkOptions),
+    /// Hold a conversation's work back
+    Pause { id: String },
+    /// Let a paused or imported conversation go on
+    Unpause { id: String },
+    /// Stop a conversation's run
+    Stop { id: String },
+    /// Delete conversations for good
+    Delete {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+    /// Print a new token for an end user
+    Token(token::Options),
+    /// See MCP servers, and choose which a conversation uses
+    #[command(subcommand)]
+    Mcp(mcp::Command),
     /// Compile a Rust package into a Worker that wrangler can serve or deploy
     Build(build::Options),
 }
@@ -43,8 +75,20 @@ struct Session {
 }
 
 fn run(Arguments { command, json, address }: Arguments) -> Result<()> {
-    let _session = || Server::at(&address).map(|server| Session { server, json });
+    let session = || Server::at(&address).map(|server| Session { server, json });
     match command {
+        Command::Chat(options) => chat::run(&session()?, options),
+        Command::Resume(options) => chat::resume(&session()?, options),
+        Command::Ask(options) => ask::run(&session()?, options),
+        Command::List(options) => list::run(&session()?, options),
+        Command::Show { id } => show::run(&session()?, &id),
+        Command::Fork(options) => manage::fork(&session()?, options),
+        Command::Pause { id } => manage::change(&session()?, &id, "/pause"),
+        Command::Unpause { id } => manage::change(&session()?, &id, "/resume"),
+        Command::Stop { id } => manage::change(&session()?, &id, "/abort"),
+        Command::Delete { ids } => manage::delete(&session()?, &ids),
+        Command::Token(options) => token::run(&session()?, options),
+        Command::Mcp(command) => mcp::run(&session()?, command),
         Command::Build(options) => build::run(&options),
     }
 }

@@ -5,7 +5,7 @@ mod socket;
 
 use std::fmt;
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -21,6 +21,9 @@ use crate::exit::Exit;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(15);
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
+pub const FIRST_RETRY: Duration = Duration::from_millis(100);
+pub const LONGEST_RETRY: Duration = Duration::from_secs(2);
+const RETRY_FOR: Duration = Duration::from_secs(30);
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Clones share their connections, and can go to other threads.
@@ -55,6 +58,7 @@ impl Server {
         }
         if url.scheme_str() == Some("https") {
             // An error says only that it is installed already.
+            #[expect(deprecated, reason = "ring has no post-quantum key exchange, but compiles far sooner")]
             let _ = rustls::crypto::ring::default_provider().install_default();
             let system = rustls_native_certs::load_native_certs().certs;
             let roots = system.iter().map(|root| Certificate::from_der(root).to_owned());
@@ -82,6 +86,24 @@ impl Server {
 
     pub fn delete(&self, path: &str) -> Result<()> {
         self.send(Method::DELETE, path, &[]).map(drop)
+    }
+
+    /// For `?wait=true`, which may take longer than any one request should.
+    pub fn wait_for<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        loop {
+            let answer = persistently(|| {
+                let asked = Instant::now();
+                match self.get(path) {
+                    Err(error) if Exit::of(&error) == Exit::Unreachable && asked.elapsed() > RETRY_FOR => {
+                        Ok(None)
+                    }
+                    answer => answer.map(Some),
+                }
+            });
+            if let Some(answer) = answer? {
+                return Ok(answer);
+            }
+        }
     }
 
     /// Sends any bytes, and reads JSON.
@@ -136,17 +158,23 @@ pub fn conversation(id: &str, rest: &str) -> String {
     format!("/v1/conversations/{}{rest}", escaped(id))
 }
 
-/// Tries a request that is safe to repeat for about ten seconds, which outlasts a deploy.
+/// Tries a request that is safe to repeat for long enough to outlast a deploy.
 pub fn persistently<T>(mut request: impl FnMut() -> Result<T>) -> Result<T> {
-    for pause_ms in [100, 400, 1500, 3000, 5000] {
-        match request() {
-            Err(error) if Exit::of(&error) == Exit::Unreachable => {
-                std::thread::sleep(Duration::from_millis(pause_ms));
-            }
+    let (mut failing_since, mut pause) = (Instant::now(), FIRST_RETRY);
+    loop {
+        let error = match request() {
+            Err(error) if Exit::of(&error) == Exit::Unreachable => error,
             result => return result,
+        };
+        if pause == FIRST_RETRY {
+            failing_since = Instant::now();
         }
+        if failing_since.elapsed() > RETRY_FOR {
+            return Err(error);
+        }
+        std::thread::sleep(pause);
+        pause = LONGEST_RETRY.min(pause * 2);
     }
-    request()
 }
 
 impl fmt::Display for Refusal {
