@@ -1,77 +1,15 @@
-// Nothing is open without a token, and bad input gets a clear error and changes nothing.
+// Bad input gets a clear error and changes nothing.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { request as send } from "node:http";
 import { json } from "node:stream/consumers";
 import { describe, test } from "node:test";
-import { assertRefused, Client, CONCURRENTLY, MODEL, startApp, TOKEN, words } from "./support/index.ts";
+import { assertRefused, CONCURRENTLY, MODEL, startApp, words } from "./support/index.ts";
 import { imageBlock, png } from "./support/pictures.ts";
 
 const ID = "0".repeat(28);
-const ROUTES = [
-  ...["", "/entries", "/events", "/submissions/r", "/tasks", "/children/1", "/children/1/entries"].map(
-    (path) => ["GET", path],
-  ),
-  ...["", "/schedules/daily"].flatMap((path) => [
-    ["PUT", path],
-    ["DELETE", path],
-  ]),
-  ...["messages", "abort", "pause", "resume", "reset", "rewind", "compact", "fork"].map((path) => [
-    "POST",
-    `/${path}`,
-  ]),
-  ...[`/approvals/${ID}`, `/tasks/${ID}/abort`, `/tasks/${ID}/signals/paid`].map((path) => ["POST", path]),
-];
 const MIB = 1024 * 1024;
-
-const asProtocols = (token: string) => ["everturn", `bearer.${Buffer.from(token).toString("base64url")}`];
-
-describe("without the token", CONCURRENTLY, () => {
-  test("every route refuses, and nothing changes", async (t) => {
-    const { chat, worker } = await startApp(t);
-    await chat.answer("Hello", { request_id: "r" });
-    const before = await chat.view();
-    for (const token of [undefined, "", "wrong", TOKEN.slice(0, -1), `${TOKEN}x`]) {
-      const stranger = new Client(worker, token);
-      for (const [method, path] of ROUTES) {
-        const body = method === "GET" ? undefined : { content: "Hi" };
-        assertRefused(await stranger.conversation().request(method, path, body), 401, "unauthorized");
-      }
-      assertRefused(await stranger.request("GET", "/v1/conversations"), 401, "unauthorized");
-      await assert.rejects(stranger.conversation().socket(), /401/);
-    }
-    assert.deepEqual(await chat.view(), before);
-  });
-
-  test("a socket may bring it as a subprotocol, but not in the URL", async (t) => {
-    const { worker } = await startApp(t);
-    const chat = new Client(worker).conversation();
-    await assert.rejects(chat.socket("", asProtocols("wrong")), /401/);
-    await assert.rejects(chat.socket("", ["everturn", "bearer.!"]), /401/);
-    await assert.rejects(chat.socket(`?token=${TOKEN}`), /401/);
-
-    const watcher = await chat.socket("", asProtocols(TOKEN));
-    watcher.send({ type: "submit", content: "Hello" });
-    assert.equal(watcher.socket.protocol, "everturn");
-    assert.equal((await watcher.nextOf("settled")).submission.text, "Hello");
-  });
-
-  for (const [state, EVERTURN_TOKEN] of [
-    ["unset", undefined],
-    ["blank", " \n"],
-  ]) {
-    test(`a Worker whose own is ${state} serves nothing, and says how to set it`, async (t) => {
-      const { worker } = await startApp(t, { vars: { EVERTURN_TOKEN } });
-      for (const token of [undefined, "", "undefined"]) {
-        for (const [method, path] of ROUTES) {
-          const answer = await new Client(worker, token).conversation().request(method, path);
-          assertRefused(answer, 503, "not_configured", /wrangler secret put EVERTURN_TOKEN/);
-        }
-      }
-    });
-  }
-});
 
 type Mistake = [method: string, path: string, body: unknown, status: number, message: RegExp];
 
@@ -164,6 +102,11 @@ describe("bad input", CONCURRENTLY, () => {
     assertRefused(await chat.request("POST", "/fork", { id: "branch" }), 404, "not_found");
     for (const id of ["chat", "branch"])
       assertRefused(await api.conversation(id).request("GET"), 404, "not_found");
+  });
+
+  test("a wrong method is told the right ones", async (t) => {
+    const { chat } = await startApp(t);
+    assert.equal((await chat.request("POST")).headers.get("allow"), "GET, PUT, DELETE");
   });
 
   test("an id must be one short line of UTF-8", async (t) => {

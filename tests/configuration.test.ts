@@ -8,6 +8,7 @@ import {
   FORMATS,
   inTurn,
   MODEL,
+  MODEL_KEY,
   providers,
   stall,
   startApp,
@@ -19,6 +20,7 @@ describe("the configuration", CONCURRENTLY, () => {
   test("that is wrong gives an error that names the key or secret", async (t) => {
     const { chat, model, redeploy } = await startApp(t);
     const url = model.baseUrl("chat");
+    const anthropic = (fields: object) => ({ providers: { anthropic: { base_url: url, ...fields } } });
     const mistakes: [Record<string, unknown>, RegExp][] = [
       [{ modle: "a:b" }, /unknown field `modle`/],
       [{ model: "nowhere:small" }, /nowhere/],
@@ -33,7 +35,16 @@ describe("the configuration", CONCURRENTLY, () => {
       [{ tools: { deploy: { url: "deploy" } } }, /tools\.deploy\.url/],
       [{ tools: { deploy: { url, aproval: true } } }, /tools\.deploy.*`aproval`/],
       [{ tools: { "two words": { url } } }, /tools\.two words/],
+      [{ tools: { deploy: { url: `${url} ` } } }, /tools\.deploy\.url.*space/],
+      [{ tools: { deploy: { url, headers: { key: "Bearer $MODEL_KEY" } } } }, /\$MODEL_KEY reads no secret/],
+      [anthropic({ api_key: "${ MODEL_KEY }" }), /\${ MODEL_KEY } reads no secret/],
+      [anthropic({ api_key: "${MODEL-KEY}" }), /\${MODEL-KEY} reads no secret/],
+      [anthropic({ api_key: "Bearer ${MODEL_KEY}" }), /anthropic\.api_key must be the key alone/],
+      [anthropic({ base_url: `${url}/messages/` }), /base_url: leave out \/v1\/messages/],
+      [{ pieces: 2 }, /unknown field `pieces`/],
       [{ fallbacks: { sturdy: ["nowhere:small"] } }, /fallbacks\.sturdy/],
+      [{ agents: { reviewer: { model: "nowhere:small" } } }, /agents\.reviewer.*nowhere/],
+      [{ agents: { reviewer: { tools: ["lokup"] } } }, /agents\.reviewer.*"lokup"/],
     ];
     for (const [config, message] of mistakes) {
       await t.test(JSON.stringify(config).replace(url, "URL"), async () => {
@@ -44,11 +55,6 @@ describe("the configuration", CONCURRENTLY, () => {
     }
   });
 
-  test("that gives a sub-agent an unknown model is an error", { todo: true }, async (t) => {
-    const { chat } = await startApp(t, { config: { agents: { reviewer: { model: "nowhere:small" } } } });
-    assertRefused(await chat.request("PUT", "", {}), 500, "bad_config", /agents\.reviewer/);
-  });
-
   test("may be JSON text, and text that is not JSON is an error", async (t) => {
     const app = await startApp(t);
     const json = JSON.stringify(variables(app).EVERTURN);
@@ -57,6 +63,15 @@ describe("the configuration", CONCURRENTLY, () => {
 
     await app.redeploy({ vars: { EVERTURN: json.slice(0, -1) } });
     assertRefused(await app.chat.request("PUT", "", {}), 500, "bad_config", /not valid JSON/);
+  });
+
+  test("takes a secret as it is pasted or piped, and names one that kept its quotes", async (t) => {
+    const { chat, redeploy } = await startApp(t, { vars: { MODEL_KEY: `\ufeff${MODEL_KEY}\r\n` } });
+    assert.equal(await chat.answer("Hello"), "Hello");
+    for (const OPENAI_API_KEY of ['"sk-1"', "“sk-1”", "sk-1 # mine"]) {
+      await redeploy({ vars: { OPENAI_API_KEY } });
+      assertRefused(await chat.request("PUT", "", {}), 500, "bad_config", /OPENAI_API_KEY must be the key/);
+    }
   });
 
   test("reaches old conversations, but for what they set themselves", async (t) => {

@@ -60,6 +60,13 @@ describe("an HTTP tool", CONCURRENTLY, () => {
     assert.deepEqual(offered, { name: "ops", description: "Run ops", schema: parameters });
   });
 
+  test("is told what calls it, unless the configuration says otherwise", async (t) => {
+    const echo: ToolHandler = ({ headers }) => String(headers["user-agent"]);
+    assert.match((await call(t, echo)).result.text, /^everturn\/\d/);
+    const tool = { headers: { "User-Agent": "shop" } };
+    assert.equal((await call(t, echo, { tool })).result.text, "shop");
+  });
+
   test("that fails gives its status and body, and is not retried", async (t) => {
     const { result, tools } = await call(t, () => new Response("Disk full", { status: 503 }));
     assert.deepEqual([result.text, result.isError, tools.calls.all.length], ["HTTP 503: Disk full", true, 1]);

@@ -125,6 +125,14 @@ describe("a model's failures", { concurrency: 12 }, () => {
     });
   }
 
+  test("thinking that followed a block which had to be repaired is not sent back", async (t) => {
+    const { chat, model } = await startApp(t, { config: { thinking: "high" } });
+    for (const repaired of [text("\n\n"), toolCall("no such.tool"), toolCall("lookup", "[1]")]) {
+      model.respond(inTurn([repaired, thinking("Hm"), toolCall("lookup")], "Done"));
+      assert.equal(await chat.answer("Go"), "Done");
+    }
+  });
+
   test("a wrong key is reported at once, and not repeated", async (t) => {
     const { chat, model } = await startApp(t, { model: { apiKey: "another key" } });
     assert.match((await chat.ask("Hello")).message, /API key/);

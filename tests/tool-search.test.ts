@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { inTurn, startApp, toolCall } from "./support/index.ts";
+import { FORMATS, inTurn, providers, startApp, toolCall } from "./support/index.ts";
 
 const offered = ({ body }: { body: any }): string[] => body.tools.map(({ name }: any) => name);
 
@@ -52,4 +52,26 @@ test("a deferred tool is offered once it has been found, and a scripts-only tool
   await fork.configure({ tools: [] });
   await fork.answer("And now?");
   assert.ok(!JSON.stringify(model.requests.at(-1)!.body.tools ?? []).includes("more tools than you can see"));
+});
+
+test("however many tools are found, a request has no more than OpenAI takes", async (t) => {
+  const host = FORMATS.find(({ api }) => api === "chat")!;
+  const groups = [..."abcdefgh"].map((letter) => `group${letter}`);
+  const names = groups.flatMap((group) => Array.from({ length: 20 }, (_, index) => `${group}_${index}`));
+  const { chat, model } = await startApp(t, {
+    config: (mocks) => ({
+      model: host.model,
+      providers: providers(mocks.model, [host]),
+      tools: Object.fromEntries(
+        names.map((name) => [name, { url: mocks.tools.url("any"), exposure: "deferred" }]),
+      ),
+    }),
+  });
+  const searches = [...groups, "groupa"].map((query) => [toolCall("tool_search", { query, limit: 20 })]);
+  model.respond(inTurn(...searches, "Found"));
+  assert.equal(await chat.answer("Look"), "Found");
+
+  const last = model.requests.at(-1)!.tools.map(({ name }) => name);
+  const count = (group: string) => last.filter((name) => name.startsWith(group)).length;
+  assert.deepEqual([last.length, count("groupa"), count("groupb"), count("grouph")], [128, 20, 0, 20]);
 });

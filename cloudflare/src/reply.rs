@@ -16,11 +16,14 @@ pub struct Refusal {
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_seconds: Option<u32>,
+    /// The methods that a route takes.
+    #[serde(skip)]
+    allow: Option<String>,
 }
 
 impl Refusal {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { status, code: code.into(), message: message.into(), retry_after_seconds: None }
+        Self { status, code: code.into(), message: message.into(), retry_after_seconds: None, allow: None }
     }
 
     pub fn invalid(message: impl std::fmt::Display) -> Self {
@@ -33,6 +36,11 @@ impl Refusal {
 
     pub fn token_expired() -> Self {
         Self::new(401, "token_expired", "the token has expired")
+    }
+
+    pub fn wrong_method(allowed: String) -> Self {
+        let message = format!("this route takes {allowed}");
+        Self { allow: Some(allowed), ..Self::new(405, "method_not_allowed", message) }
     }
 
     pub fn retry_after(self, seconds: u32) -> Self {
@@ -62,6 +70,9 @@ impl Refusal {
         if let Some(seconds) = self.retry_after_seconds {
             response = response.with_header("retry-after", &seconds.to_string())?;
         }
+        if let Some(methods) = &self.allow {
+            response = response.with_header("allow", methods)?;
+        }
         response.from_json(&Body { error: self })
     }
 }
@@ -90,7 +101,7 @@ impl From<everturn::Error> for Refusal {
             ErrorCode::StorageFull => 507,
             _ => 500,
         };
-        Self { status, code: json!(error.code), message: error.message, retry_after_seconds: None }
+        Self { code: json!(error.code), ..Self::new(status, "", error.message) }
     }
 }
 

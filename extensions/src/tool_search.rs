@@ -44,7 +44,8 @@ async fn search(cx: Cx, args: Search) -> Result<String> {
         .iter()
         .map(|tool| format!("\n- {}: {}", tool.name(), clip(&tool.spec().description, SUMMARY_BYTES)))
         .collect();
-    let names: Vec<_> = found.iter().map(|tool| tool.name().to_owned()).collect();
+    // The best goes last, and so is the last to make way.
+    let names: Vec<_> = found.iter().rev().map(|tool| tool.name().to_owned()).collect();
     cx.on_commit(|tx| tx.reveal_tools(names));
     Ok(format!("You can now call:{lines}"))
 }

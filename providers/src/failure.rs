@@ -12,7 +12,7 @@ use crate::endpoint::Host;
 const MAX_MESSAGE_CHARS: usize = 1000;
 const MAX_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// No credit, a bad key or no such model, under a status that would suggest otherwise.
+/// No credit, a bad key or account, or no such model, under a status that would suggest otherwise.
 const DENIED: &[&str] = &[
     "insufficient_quota",
     "spend_limit_reached",
@@ -22,6 +22,10 @@ const DENIED: &[&str] = &[
     "billing_required",
     "billing_unavailable",
     "organization_on_hold",
+    "cmek_key_disabled",
+    "cmek_key_network_blocked",
+    "cmek_not_approved",
+    "inference_geo_required",
     "credit balance is too low",
     "credits are depleted",
     "insufficient balance",
@@ -45,6 +49,7 @@ const OVERFLOW: &[&str] = &[
     "context window exceeded",
     "request_too_large",
     "request_body_too_large",
+    "request_json_values_limit_exceeded",
     "prompt is too long",
     "prompt too long",
     "input is too long",

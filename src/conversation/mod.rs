@@ -55,7 +55,12 @@ impl Conversation {
 
     /// Checks that the default settings name a model and extensions that exist.
     pub fn check_config(&self) -> Result<()> {
-        self.0.check_settings(&Settings::default(), &self.0.config.defaults)
+        self.check_settings(&self.0.config.defaults)
+    }
+
+    /// Checks settings that are kept for later, such as a sub-agent's, in the same way.
+    pub fn check_settings(&self, settings: &Settings) -> Result<()> {
+        self.0.check_settings(&Settings::default(), settings)
     }
 
     /// Recovers what was cut off and runs what is due, until no task is running. Sleeping and waiting tasks

@@ -25,9 +25,14 @@ pub enum Exposure {
     Finder,
 }
 
-/// The deferred tools that the model has found.
+/// OpenAI's chat completions refuse a request with more.
+const MOST_SHOWN: usize = 128;
+/// Where other tools leave no room, the model takes more, and is still shown what one search can find.
+const LEAST_REVEALED: usize = 20;
+
+/// The deferred tools that the model has found, the latest last.
 #[derive(Default, Serialize, Deserialize)]
-struct Revealed(BTreeSet<String>);
+struct Revealed(Vec<String>);
 
 impl Document for Revealed {
     const NAME: &str = "everturn.revealed_tools";
@@ -51,7 +56,7 @@ impl Selection {
     /// What goes into the model's prompt.
     pub fn shown(&self, cx: &Cx) -> Result<Vec<Rc<ToolSpec>>> {
         let is_any_deferred = self.tools.values().any(|tool| tool.exposure == Exposure::Deferred);
-        let Revealed(revealed) = if is_any_deferred { cx.document()? } else { Revealed::default() };
+        let revealed = if is_any_deferred { self.latest_that_fit(cx.document()?) } else { BTreeSet::new() };
         let shown = self.tools.values().filter(|tool| match tool.exposure {
             Exposure::Direct => true,
             Exposure::Deferred => revealed.contains(tool.name()),
@@ -59,6 +64,15 @@ impl Selection {
             Exposure::Finder => is_any_deferred,
         });
         Ok(shown.map(|tool| Rc::clone(&tool.spec)).collect())
+    }
+
+    fn latest_that_fit(&self, Revealed(names): Revealed) -> BTreeSet<String> {
+        let always =
+            self.tools.values().filter(|tool| matches!(tool.exposure, Exposure::Direct | Exposure::Finder));
+        let room = MOST_SHOWN.checked_sub(always.count()).filter(|room| *room > 0).unwrap_or(LEAST_REVEALED);
+        let is_deferred =
+            |name: &String| self.tools.get(name).is_some_and(|tool| tool.exposure == Exposure::Deferred);
+        names.into_iter().rev().filter(is_deferred).take(room).collect()
     }
 }
 
@@ -97,8 +111,15 @@ impl Cx {
 }
 
 impl Tx<'_> {
-    /// Shows the model these deferred tools from its next request on.
+    /// Shows the model these deferred tools from its next request on. Those revealed longest ago make way
+    /// when a request would have over 128 tools.
     pub fn reveal_tools(&mut self, names: impl IntoIterator<Item = String>) -> Result<()> {
-        self.update(|revealed: &mut Revealed| revealed.0.extend(names))
+        self.update(|Revealed(revealed)| {
+            for name in names {
+                revealed.retain(|earlier| *earlier != name);
+                revealed.push(name);
+                revealed.drain(..revealed.len().saturating_sub(MOST_SHOWN));
+            }
+        })
     }
 }

@@ -249,6 +249,9 @@ describe("the MCP server", CONCURRENTLY, () => {
     const session = await mcp.open({ cwd: "/project" });
     model.respond(callThenReport(toolCall("write", { path: "a.txt", content: "Hello" })));
     await mcp.prompt(session, "Write");
+    const offered = model.requests[0].tools.map(({ name }) => name);
+    for (const name of ["read", "write", "edit", "list", "grep"]) assert.ok(offered.includes(name), name);
+    assert.ok(!offered.includes("bash"));
     const { files } = await api.conversation(session).get("/files");
     assert.deepEqual(
       files.map(({ path }: any) => path),

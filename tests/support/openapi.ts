@@ -42,6 +42,8 @@ export interface Operation {
   name: string;
   parameters: any[];
   requestBody?: any;
+  /** Set where it is not the token. */
+  security?: object[];
   responses: Record<string, any>;
 }
 

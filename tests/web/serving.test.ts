@@ -25,6 +25,10 @@ test("serves the page to anyone, with a strict policy, and its assets for good",
     assert.equal(headers.get("x-content-type-options"), "nosniff");
   }
 
+  const licences = await worker.fetch("/assets/licences.txt");
+  assert.equal(licences.headers.get("content-type"), "text/plain; charset=utf-8");
+  assert.match(await licences.text(), /^# highlight\.js\n\nBSD 3-Clause/m);
+
   assert.equal((await worker.fetch("/assets/chat-OLD.js")).status, 404);
   assert.equal((await worker.fetch("/", { method: "POST" })).status, 401);
   assert.equal((await worker.fetch("/v1/me")).status, 401);

@@ -50,7 +50,7 @@ pub struct Provider {
     pub gateway: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
     description: String,

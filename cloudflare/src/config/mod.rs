@@ -2,13 +2,15 @@
 
 mod file;
 mod providers;
+mod template;
 mod variables;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Duration;
 
-use everturn::{Config, ContextCache, Error, Extension, Result, Settings, Tool};
+use everturn::{Config, ContextCache, Conversation, Error, Extension, Result, Settings, Tool};
 use everturn_extensions::{
     client_tool, fallback, history, schedule, subagent, time, todos, tool_search, workspace,
 };
@@ -48,6 +50,18 @@ pub struct HostConfig {
     pub user_writes_per_minute: NonZeroU32,
     pub has_mcp: bool,
     pub slack: Option<everturn_channels::Bot>,
+    agents: BTreeMap<String, file::Agent>,
+}
+
+impl HostConfig {
+    /// Checks the names of models, extensions and tools, which needs an author's additions too.
+    pub fn check(&self, conversation: &Conversation) -> Result<()> {
+        conversation.check_config()?;
+        self.agents.iter().try_for_each(|(name, agent)| {
+            let checked = conversation.check_settings(&subagent::Agent::from(agent.clone()).settings);
+            checked.map_err(|error| Error::invalid(format!("agents.{name}: {error}")))
+        })
+    }
 }
 
 /// One key of the configuration, for the Worker in front, which needs no more.
@@ -71,6 +85,7 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
             user_writes_per_minute: file.user_writes_per_minute.unwrap_or(USER_WRITES_PER_MINUTE),
             has_mcp: !file.mcp.is_empty(),
             slack: file.slack.take().map(|slack| slack.into_bot(env)).transpose()?,
+            agents: file.agents.clone(),
         };
         let mcp = std::mem::take(&mut file.mcp);
         Ok((build(file, env, &mut variables)?, host, mcp))
@@ -164,6 +179,9 @@ fn check_name(table: &str, name: &str, tool: Tool) -> Result<Tool> {
 }
 
 pub fn check_url(key: &str, url: &str) -> Result<()> {
+    if url.contains(char::is_whitespace) {
+        return Err(Error::invalid(format!("{key}: a URL must not hold a space or a line break")));
+    }
     if url.starts_with("https://") || url.starts_with("http://") {
         return Ok(());
     }

@@ -16,6 +16,7 @@ use crate::platform::{self, Fetch, WorkersAi};
 
 const WORKERS_AI: &str = "workers-ai";
 const DEMO: &str = "demo";
+const ADDED_PATHS: [&str; 3] = ["/chat/completions", "/responses", "/v1/messages"];
 
 type Providers = BTreeMap<String, Rc<dyn Provider>>;
 
@@ -31,13 +32,14 @@ pub fn build(file: &File, env: &Env, variables: &mut Variables<'_>) -> Result<(P
             .as_ref()
             .and_then(|model| model.split_once(':'))
             .is_some_and(|(name, _)| name == preset.name);
+        let usual_key = preset.key_variable.and_then(|name| Some((name, variable(env, name)?)));
+        usual_key.iter().try_for_each(|(name, key)| check_key(name, key))?;
         match endpoint(preset.name, Some(preset), configured.unwrap_or(&unconfigured), variables) {
             Ok(endpoint) => drop(endpoints.insert(preset.name, (endpoint, Rc::new(Fetch)))),
             Err(error) if configured.is_some() || is_default => return Err(error),
             Err(_) => continue,
         }
-        let has_key =
-            configured.is_some() || preset.key_variable.is_some_and(|name| variable(env, name).is_some());
+        let has_key = configured.is_some() || usual_key.is_some();
         first_choice = first_choice
             .or(preset.default_model.filter(|_| has_key).map(|model| format!("{}:{model}", preset.name)));
     }
@@ -109,8 +111,25 @@ fn endpoint(
         (None, None, _) => return Err(required("base_url")),
     };
     check_url(&format!("providers.{name}.base_url"), &base_url)?;
+    let address = base_url.split('?').next().unwrap_or_default().trim_end_matches('/');
+    if let Some(path) = ADDED_PATHS.into_iter().find(|path| address.ends_with(path)) {
+        return Err(Error::invalid(format!(
+            "providers.{name}.base_url: leave out {path}, which is added to it"
+        )));
+    }
+    configured.api_key.iter().try_for_each(|key| check_key(&format!("providers.{name}.api_key"), key))?;
     api_key.iter().for_each(|key| variables.keep_secret(key));
     let mut endpoint = Endpoint::new(api, base_url);
     (endpoint.api_key, endpoint.headers) = (api_key, configured.headers.clone().into_iter().collect());
     Ok(endpoint)
+}
+
+/// The provider would only say that the key is wrong.
+fn check_key(source: &str, key: &str) -> Result<()> {
+    if key.trim().chars().all(|c| c.is_ascii_graphic() && c != '"' && c != '\'') {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{source} must be the key alone, with no quotes, spaces or unusual characters"
+    )))
 }

@@ -5,6 +5,7 @@ use js_sys::{JSON, Reflect};
 use serde_json::Value;
 use worker::Env;
 
+use super::template;
 use crate::json;
 
 const CONFIGURATION: &str = "EVERTURN";
@@ -13,11 +14,13 @@ const SENSITIVE_KEYS: [&str; 6] = ["api_key", "headers", "url", "base_url", "sig
 /// Masking something shorter would mangle ordinary text.
 const SHORTEST_SECRET: usize = 8;
 
-/// A variable or secret that is set and not blank. Pasted secrets often end in a newline.
+/// A variable or secret that is set and not blank. A pasted secret often ends in a newline, and one that
+/// PowerShell piped begins with a byte order mark.
 pub fn variable(env: &Env, name: &str) -> Option<String> {
     let value = Reflect::get(env, &name.into()).ok()?;
     let text = value.as_string().or_else(|| value.as_f64().map(|number| number.to_string()))?;
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    Some(text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_owned())
+        .filter(|text| !text.is_empty())
 }
 
 pub struct Variables<'a> {
@@ -42,11 +45,22 @@ impl<'a> Variables<'a> {
         self.fill(&mut section, false).map(|()| section)
     }
 
-    /// From a table or from JSON text.
+    /// From a table or from JSON text. Cloudflare's variables hold 5 KB, so a longer text comes in pieces.
     fn unfilled(&self) -> Result<Value> {
-        let value = Reflect::get(self.env, &CONFIGURATION.into()).unwrap_or_default();
-        let text = value.as_string().or_else(|| JSON::stringify(&value).ok()?.as_string());
-        json::parse(text.unwrap_or_default().as_bytes())
+        let text_of = |name: &str| {
+            let value = Reflect::get(self.env, &name.into()).ok()?;
+            value.as_string().or_else(|| JSON::stringify(&value).ok()?.as_string())
+        };
+        let whole: Value = json::parse(text_of(CONFIGURATION).unwrap_or_default().as_bytes())?;
+        let is_alone = whole.as_object().is_some_and(|keys| keys.len() == 1);
+        let Some(count) = whole.get("pieces").and_then(Value::as_u64).filter(|_| is_alone) else {
+            return Ok(whole);
+        };
+        let pieces = (1..=count).map(|number| {
+            let name = format!("{CONFIGURATION}_{number}");
+            text_of(&name).ok_or_else(|| Error::invalid(format!("the piece {name} is not set")))
+        });
+        json::parse(pieces.collect::<Result<String>>()?.as_bytes())
     }
 
     pub fn secret(&mut self, name: &str) -> Option<String> {
@@ -83,25 +97,18 @@ impl<'a> Variables<'a> {
         Ok(())
     }
 
-    /// `$${` stands for a literal `${`.
     pub fn expand(&mut self, text: &str, is_sensitive: bool) -> Result<String> {
-        let (mut expanded, mut rest) = (String::new(), text);
-        while let Some((before, after)) = rest.split_once("${") {
-            let is_name =
-                |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            match (before.strip_suffix('$'), after.split_once('}').filter(|(name, _)| is_name(name))) {
-                (None, Some((name, tail))) => {
-                    let value = if is_sensitive { self.secret(name) } else { variable(self.env, name) };
-                    expanded.extend([before, &value.ok_or_else(|| missing(name))?]);
-                    rest = tail;
-                }
-                (escaped, _) => {
-                    expanded.extend([escaped.unwrap_or(before), "${"]);
-                    rest = after;
-                }
-            }
+        if is_sensitive
+            && let Some(name) = template::miswritten(text, |name| variable(self.env, name).is_some())
+        {
+            return Err(Error::invalid(format!(
+                "{name} reads no secret: write ${{NAME}}, with only letters, digits and `_` in the name"
+            )));
         }
-        Ok(expanded + rest)
+        template::expand(text, |name| {
+            if is_sensitive { self.secret(name) } else { variable(self.env, name) }
+                .ok_or_else(|| missing(name))
+        })
     }
 }
 

@@ -48,7 +48,7 @@ impl Route {
                 METHODS.into_iter().filter(|other| !matches!(parts.route(other, &segments), Ok(None)));
             match allowed.collect::<Vec<_>>().join(", ") {
                 none if none.is_empty() => Refusal::new(404, "not_found", "there is no such route"),
-                allowed => Refusal::new(405, "method_not_allowed", format!("this route takes {allowed}")),
+                allowed => Refusal::wrong_method(allowed),
             }
         })
     }

@@ -68,7 +68,7 @@ impl ConversationObject {
             Rc::new(Conversation::open(&id, storage, Rc::clone(&host) as Rc<dyn Host>, core_config));
         let _ = host.conversation.set(Rc::downgrade(&conversation));
         let config = config
-            .and_then(|config| conversation.check_config().map(|()| config))
+            .and_then(|config| config.check(&conversation).map(|()| config))
             .map_err(Refusal::bad_config);
         host.may_run.set(config.is_ok());
         Self { id, conversation, host, config, admitting: Mutex::default() }

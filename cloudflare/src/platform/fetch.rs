@@ -10,6 +10,9 @@ use worker::web_sys::{self, Headers, RequestInit, RequestRedirect};
 use super::body::{Body, Hangup};
 use super::unavailable;
 
+/// The runtime sends none, and GitHub and many firewalls refuse such a request.
+const USER_AGENT: &str = concat!("everturn/", env!("CARGO_PKG_VERSION"));
+
 #[wasm_bindgen]
 extern "C" {
     #[wasm_bindgen(catch)]
@@ -34,6 +37,7 @@ impl Http for Fetch {
 
 fn build(request: Request, signal: JsValue) -> Result<web_sys::Request, JsValue> {
     let (init, headers) = (RequestInit::new(), Headers::new()?);
+    headers.set("user-agent", USER_AGENT)?;
     request.headers.iter().try_for_each(|(name, value)| headers.set(name, value))?;
     init.set_method(request.method);
     init.set_headers(&headers);

@@ -8,6 +8,8 @@ mod schedule;
 mod subagent;
 mod time;
 mod todos;
+mod tool_search;
+mod workspace;
 
 use everturn::sim::Client;
 use everturn::{EntryKind, Progress};

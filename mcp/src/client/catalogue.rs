@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::connection::{Connection, Transport};
 use super::definition::Definition;
@@ -22,7 +22,7 @@ pub struct Catalogue {
     pub protocol_version: Option<String>,
     pub tools: Vec<Definition>,
     /// Which tools cannot be used, and why.
-    pub skipped: Vec<String>,
+    pub skipped: BTreeSet<String>,
 }
 
 /// Also returns for how many milliseconds the server says that it holds.
@@ -32,13 +32,20 @@ pub async fn fetch(
 ) -> Result<(Catalogue, Option<u64>), Fault> {
     connection.detect().await?;
     let (transport, protocol_version) = (connection.session.transport, connection.session.version.clone());
-    let mut catalogue = Catalogue { transport, protocol_version, tools: Vec::new(), skipped: Vec::new() };
-    let (mut params, mut names, mut bytes) = (Map::new(), BTreeSet::new(), 0);
+    let mut catalogue =
+        Catalogue { transport, protocol_version, tools: Vec::new(), skipped: BTreeSet::new() };
+    let (mut names, mut bytes) = (BTreeSet::new(), 0);
+    let (mut cursor, mut ttl_ms): (Option<String>, Option<u64>) = (None, None);
     for _ in 0..MOST_PAGES {
+        let params = Map::from_iter(cursor.clone().map(|cursor| ("cursor".to_owned(), cursor.into())));
+        let code = |fault: &Fault| fault.rpc().map(|error| error.code);
         let mut page = match connection.request("tools/list", params, &|_| {}).await {
-            Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND => return Ok((catalogue, None)),
+            Err(fault) if code(&fault) == Some(METHOD_NOT_FOUND) => json!({ "tools": [] }),
+            // An empty cursor is a cursor, but some servers mean the end by it. Those refuse it, or start again.
+            Err(fault) if code(&fault).is_some() && cursor.as_deref() == Some("") => json!({ "tools": [] }),
             page => page?,
         };
+        let known = names.len();
         let tools = page.get_mut("tools").and_then(Value::as_array_mut);
         for tool in tools.ok_or_else(|| Fault::Odd("its tools/list has no tools".into()))? {
             mask_texts(tool, secrets);
@@ -50,7 +57,7 @@ pub async fn fetch(
                 Err(why) if catalogue.skipped.len() < MOST_SKIPPED => {
                     catalogue
                         .skipped
-                        .push(everturn::clip(&format!("{}: {why}", at(tool, "/name")), 300).into());
+                        .insert(everturn::clip(&format!("{}: {why}", at(tool, "/name")), 300).into());
                 }
                 _ => {}
             }
@@ -58,12 +65,14 @@ pub async fn fetch(
         if bytes > MOST_BYTES || names.len() > MOST_TOOLS {
             break;
         }
-        let Some(cursor) = at(&page, "/nextCursor").as_str().filter(|cursor| !cursor.is_empty()) else {
+        ttl_ms = ttl_ms.into_iter().chain(at(&page, "/ttlMs").as_u64()).min();
+        let has_started_again = cursor.as_deref() == Some("") && names.len() == known;
+        cursor = at(&page, "/nextCursor").as_str().map(str::to_owned);
+        if cursor.is_none() || has_started_again {
             // Some servers list them in a new order each time, which would look like a change.
             catalogue.tools.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-            return Ok((catalogue, at(&page, "/ttlMs").as_u64()));
-        };
-        params = Map::from_iter([("cursor".to_owned(), cursor.into())]);
+            return Ok((catalogue, ttl_ms));
+        }
     }
     Err(Fault::Odd(format!(
         "its catalogue is over {MOST_TOOLS} tools, {MOST_PAGES} pages or {MOST_BYTES} bytes"

@@ -12,12 +12,19 @@ pub struct Inbound {
     pub response: Response,
     pub frames: Frames,
     ready: VecDeque<Vec<u8>>,
+    batch: VecDeque<Value>,
     has_ended: bool,
 }
 
 impl Inbound {
     pub fn new(response: Response) -> Self {
-        Self { response, frames: Frames::default(), ready: VecDeque::new(), has_ended: false }
+        Self {
+            response,
+            frames: Frames::default(),
+            ready: VecDeque::new(),
+            batch: VecDeque::new(),
+            has_ended: false,
+        }
     }
 
     /// The next event's data, or the whole body.
@@ -39,13 +46,16 @@ impl Inbound {
         Ok(self.ready.pop_front())
     }
 
-    /// Skips what is not JSON.
+    /// Skips what is not JSON, and takes apart the batches that 2025-03-26 allows.
     pub async fn message(&mut self) -> Result<Option<Value>> {
-        while let Some(data) = self.data().await? {
-            if let Ok(message) = serde_json::from_slice(&data) {
-                return Ok(Some(message));
-            }
+        while self.batch.is_empty()
+            && let Some(data) = self.data().await?
+        {
+            self.batch = match serde_json::from_slice(&data) {
+                Ok(Value::Array(batch)) => batch.into(),
+                message => message.into_iter().collect(),
+            };
         }
-        Ok(None)
+        Ok(self.batch.pop_front())
     }
 }

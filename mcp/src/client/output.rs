@@ -10,13 +10,7 @@ pub fn read(result: &Value) -> ToolOutput {
     let items = at(result, "/content").as_array().map_or(&[][..], Vec::as_slice);
     let mut content: Vec<Block> = items.iter().map(block).collect();
     // A server should repeat it as text, but many give only a remark such as "Found 3".
-    let is_repeated = |value: &Value| {
-        content
-            .iter()
-            .filter_map(Block::as_text)
-            .any(|text| text == value || serde_json::from_str::<Value>(text).is_ok())
-    };
-    if let Some(value) = structured.filter(|value| !is_repeated(value)) {
+    if let Some(value) = structured.filter(|value| !is_repeated(value, &content)) {
         content.push(Block::text(value.to_string()));
     }
     if content.is_empty() {
@@ -25,6 +19,24 @@ pub fn read(result: &Value) -> ToolOutput {
     let mut output = ToolOutput::new(content);
     (output.is_error, output.structured) = (at(result, "/isError") == true, structured.cloned());
     output
+}
+
+fn is_repeated(value: &Value, content: &[Block]) -> bool {
+    let says = |text: &str, value: &Value| {
+        text == value || serde_json::from_str::<Value>(text).is_ok_and(|said| said == *value)
+    };
+    let texts: Vec<&str> = content.iter().filter_map(Block::as_text).collect();
+    // The official SDKs wrap what is no object as `{result}`, and Python's gives a list as one text for each item.
+    let inner = value.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));
+    let is_listed = |items: &Vec<Value>| {
+        !items.is_empty()
+            && items.len() == texts.len()
+            && texts.iter().zip(items).all(|(text, item)| says(text, item))
+    };
+    [value]
+        .into_iter()
+        .chain(inner)
+        .any(|value| texts.iter().any(|text| says(text, value)) || value.as_array().is_some_and(is_listed))
 }
 
 fn block(item: &Value) -> Block {

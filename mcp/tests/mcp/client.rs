@@ -4,11 +4,15 @@ use everturn::Extension;
 use everturn::sim::{self, Client, World};
 use everturn_mcp::client::{self, Courier, Runtime};
 use futures::FutureExt;
+use serde_json::json;
 
-use crate::outside::{Outside, server};
+use crate::outside::{Outside, server, success};
 
 fn connect(world: &World, tools: &[&'static str]) -> Client {
-    let outside = Outside::with(tools);
+    connect_to(world, Outside::with(tools))
+}
+
+fn connect_to(world: &World, outside: Rc<Outside>) -> Client {
     let (keeper, runtime): (_, Rc<dyn Runtime>) = (outside.keeper(), outside.clone());
     let courier: Courier = Rc::new(move |_, inquiry| {
         let keeper = keeper.clone();
@@ -51,4 +55,27 @@ fn a_turn_writes_no_more_rows_for_having_a_server() {
         };
         assert_eq!(written(world.client("plain")).await, written(connect(&world, &["go"])).await);
     });
+}
+
+#[test]
+fn the_model_sees_a_structured_result_once() {
+    let cases = [
+        (vec!["2"], json!({ "ids": [7, 8] }), true),
+        (vec![r#"{"status": "ok"}"#], json!({ "ids": [7, 8] }), true),
+        (vec![], json!({ "result": [] }), true),
+        (vec!["Found", "{\n  \"ids\": [7, 8]\n}"], json!({ "ids": [7, 8] }), false),
+        (vec!["Sunny"], json!({ "result": "Sunny" }), false),
+        (vec!["7", "8"], json!({ "result": [7, 8] }), false),
+    ];
+    for (texts, structured, is_added) in cases {
+        let content: Vec<_> = texts.iter().map(|text| json!({ "type": "text", "text": text })).collect();
+        let result = json!({ "content": content, "structuredContent": structured });
+        sim::run(async |world: World| {
+            let result = result.clone();
+            let outside =
+                Outside::answering("tools/call", move |request| (200, success(request, result.clone())));
+            let answer = connect_to(&world, outside).ask("call s__go {}").await.text.unwrap();
+            assert_eq!(answer.contains(&structured.to_string()), is_added, "{answer}");
+        });
+    }
 }

@@ -4,7 +4,7 @@ use everturn_mcp::client::{Inquiry, Server, Topic};
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use crate::outside::{Outside, server};
+use crate::outside::{Outside, failure, server, success};
 
 fn ask(outside: &Rc<Outside>, server: Server, topic: Topic) -> Value {
     let inquiry = Inquiry { server, secrets: Vec::new(), topic };
@@ -65,4 +65,49 @@ fn the_same_tools_in_another_order_are_not_sent_again() {
     outside.tools.replace(vec!["b", "a"]);
     ask(&outside, server(), Topic::Refresh);
     assert_eq!(ask(&outside, server(), Topic::Catalogue(digest))["catalogue"], Value::Null);
+}
+
+/// The tools of a server whose pages are `(cursor, tools, next cursor)`, and which refuses any other cursor.
+fn listed(pages: Value) -> Value {
+    let outside = Outside::answering("tools/list", move |request| {
+        let page = pages.as_array().unwrap().iter().find(|page| page[0] == request["params"]["cursor"]);
+        let Some(page) = page else { return (200, failure(request, -32602)) };
+        let tools: Vec<_> = page[1].as_array().unwrap().iter().map(|name| json!({ "name": name })).collect();
+        (200, success(request, json!({ "tools": tools, "nextCursor": page[2] })))
+    });
+    let status = ask(&outside, server(), Topic::Status);
+    assert_eq!(status["state"], "ready", "{status}");
+    status["tools"].clone()
+}
+
+#[test]
+fn pages_are_followed_past_an_empty_one_and_an_empty_cursor() {
+    let both = json!(["a", "b"]);
+    assert_eq!(listed(json!([[null, ["a"], "1"], ["1", [], "2"], ["2", ["b"], null]])), both);
+    assert_eq!(listed(json!([[null, ["a"], ""], ["", ["b"], null]])), both);
+}
+
+#[test]
+fn a_server_may_mean_the_end_by_an_empty_cursor() {
+    let both = json!(["a", "b"]);
+    assert_eq!(listed(json!([[null, ["a", "b"], ""]])), both);
+    assert_eq!(listed(json!([[null, ["a"], "1"], ["1", ["b"], ""], ["", ["a"], "1"]])), both);
+}
+
+#[test]
+fn a_server_with_no_tools_is_not_failing() {
+    for status in [200, 404] {
+        let outside = Outside::answering("tools/list", move |request| (status, failure(request, -32601)));
+        let state = ask(&outside, server(), Topic::Status);
+        assert_eq!((&state["state"], &state["tools"]), (&json!("ready"), &json!([])));
+    }
+}
+
+#[test]
+fn an_answer_may_come_in_a_batch() {
+    let outside = Outside::answering("tools/list", |request| {
+        let note = json!({ "jsonrpc": "2.0", "method": "notifications/message" });
+        (200, json!([note, success(request, json!({ "tools": [{ "name": "a" }] }))]))
+    });
+    assert_eq!(ask(&outside, server(), Topic::Status)["tools"], json!(["a"]));
 }

@@ -11,6 +11,8 @@ use futures::future::{LocalBoxFuture, pending, ready};
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::{Value, json};
 
+type Intercept = Box<dyn Fn(&Value) -> Option<(u16, Value)>>;
+
 #[derive(Default)]
 pub struct Outside {
     pub now: Cell<u64>,
@@ -20,6 +22,8 @@ pub struct Outside {
     /// How often a client has begun to connect.
     pub attempts: Cell<u32>,
     pub storage: MemoryStorage,
+    /// Answers a request in the server's place, unless it gives nothing.
+    pub intercept: RefCell<Option<Intercept>>,
     ids: Cell<u64>,
 }
 
@@ -27,9 +31,25 @@ pub fn server() -> Server {
     Server { url: "https://mcp.example/mcp".into(), ..Server::default() }
 }
 
+pub fn success(request: &Value, result: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })
+}
+
+pub fn failure(request: &Value, code: i64) -> Value {
+    json!({ "jsonrpc": "2.0", "id": request["id"], "error": { "code": code, "message": "no" } })
+}
+
 impl Outside {
     pub fn with(tools: &[&'static str]) -> Rc<Self> {
         Rc::new(Self { tools: tools.to_vec().into(), ..Self::default() })
+    }
+
+    /// A server that answers one method in its own way.
+    pub fn answering(method: &'static str, answer: impl Fn(&Value) -> (u16, Value) + 'static) -> Rc<Self> {
+        let outside = Self::with(&["go"]);
+        let intercept = move |message: &Value| (message["method"] == method).then(|| answer(message));
+        outside.intercept.replace(Some(Box::new(intercept)));
+        outside
     }
 
     /// A keeper that has just started, on the same storage as the last.
@@ -39,6 +59,9 @@ impl Outside {
 
     pub fn answer(&self, request: &Request) -> (u16, String) {
         let message: Value = serde_json::from_slice(&request.body).unwrap();
+        if let Some((status, body)) = self.intercept.borrow().as_ref().and_then(|answer| answer(&message)) {
+            return (status, body.to_string());
+        }
         let result = match message["method"].as_str().unwrap() {
             "server/discover" => {
                 self.attempts.set(self.attempts.get() + 1);
@@ -50,7 +73,7 @@ impl Outside {
             }
             _ => json!({ "content": [], "structuredContent": { "ran": message["params"]["name"] } }),
         };
-        let body = json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
+        let body = success(&message, result);
         if self.is_down.get() { (503, "down".into()) } else { (200, body.to_string()) }
     }
 }

@@ -3,7 +3,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::draft::{Draft, Kind, count};
+use crate::draft::{Draft, Kind, Part, count};
 use crate::exchange::{Decoder, parse, parse_event};
 use crate::failure;
 use crate::text::Text;
@@ -159,6 +159,14 @@ impl Events {
             return Ok(());
         }
         draft.keep((Kind::Thinking, index), field, proof)?;
+        // It is also bound to the blocks before it, and blank text is not sent back, nor always a call as it was.
+        let may_change = |part: &Part| match part.slot.0 {
+            Kind::Text => part.content.as_str().trim().is_empty(),
+            kind => kind == Kind::Call,
+        };
+        if draft.parts().iter().any(may_change) {
+            return Ok(());
+        }
         draft.keep((Kind::Thinking, index), "prefix", self.prefix.as_bytes())
     }
 
@@ -181,7 +189,8 @@ impl Events {
 fn stop_of(reason: &[u8]) -> Result<Option<Stop>, ModelError> {
     Ok(match reason {
         b"" => None,
-        b"max_tokens" | b"model_context_window_exceeded" => Some(Stop::Length),
+        // A paused turn is unfinished, and must not pass for a whole answer.
+        b"max_tokens" | b"model_context_window_exceeded" | b"pause_turn" => Some(Stop::Length),
         b"refusal" | b"sensitive" => Some(Stop::Refusal),
         b"schema_enforcement_failed" => {
             return Err(ModelError::new(

@@ -185,6 +185,7 @@ fn stop_reasons_count_only_with_the_last_event() {
     for (reason, stop) in [
         ("max_tokens", Stop::Length),
         ("model_context_window_exceeded", Stop::Length),
+        ("pause_turn", Stop::Length),
         ("refusal", Stop::Refusal),
     ] {
         assert_eq!(rig.read(message("", reason)).reply().stop, stop);

@@ -19,6 +19,10 @@ fn said(message: &str) -> Value {
     json!({ "error": { "message": message } })
 }
 
+fn detailed(code: &str) -> Value {
+    json!({ "error": { "details": { "error_code": code } } })
+}
+
 fn gemini_quota(quota: &str) -> Value {
     json!([{ "error": { "code": 429, "status": "RESOURCE_EXHAUSTED",
         "message": "You exceeded your current quota, please check your plan and billing details.",
@@ -36,7 +40,7 @@ fn responses_are_classified() {
         (Transient, 502, json!("<html>Bad gateway</html>")),
         (Transient, 529, json!({ "type": "error", "error": { "type": "overloaded_error" } })),
         (Denied, 429, json!({ "error": { "code": "insufficient_quota" } })),
-        (Denied, 429, json!({ "error": { "details": { "error_code": "enforced_spend_limit_reached" } } })),
+        (Denied, 429, detailed("enforced_spend_limit_reached")),
         (Denied, 429, gemini_quota("GenerateRequestsPerDayPerProjectPerModel")),
         (Denied, 429, json!({ "internalCode": 3036, "description": "Limited" })),
         (Denied, 400, said("Your credit balance is too low to access the Anthropic API.")),
@@ -61,6 +65,11 @@ fn responses_are_classified() {
         ),
         (Overflow, 500, said("the request exceeds the available context size")),
         (Overflow, 413, json!("")),
+        (Overflow, 400, detailed("request_json_values_limit_exceeded")),
+        (Transient, 429, detailed("ramp_limit_exceeded")),
+        (Transient, 503, detailed("cmek_key_unreachable")),
+        (Denied, 400, detailed("cmek_key_disabled")),
+        (Denied, 400, detailed("inference_geo_required")),
         (Reasoning, 400, said("messages.1: The block is bound to a different conversation.")),
         (Reasoning, 400, said("messages.1.content.0: Invalid `signature` in `thinking` block")),
         (Reasoning, 400, json!({ "error": { "code": "invalid_encrypted_content" } })),

@@ -11,6 +11,7 @@ mod endpoints;
 mod errors;
 mod framing;
 mod prefixes;
+mod properties;
 mod responses;
 mod schemas;
 mod support;

@@ -29,11 +29,12 @@ pub fn serve(request: &Request) -> Option<worker::Result<Response>> {
 }
 
 fn file(name: &str, bytes: &[u8]) -> worker::Result<Response> {
-    // An asset's name holds a hash of its content.
+    // The name of a script or a style sheet holds a hash of its content.
     const FOREVER: &str = "public, max-age=31536000, immutable";
     let (content_type, cache_control) = match name.rsplit('.').next() {
         Some("js") => ("text/javascript; charset=utf-8", FOREVER),
         Some("css") => ("text/css; charset=utf-8", FOREVER),
+        Some("txt") => ("text/plain; charset=utf-8", "no-cache"),
         _ => ("text/html; charset=utf-8", "no-cache"),
     };
     Ok(ResponseBuilder::new()
