@@ -15,7 +15,10 @@ const PARAMETERS: Record<string, string> = { id: VICTIM, user: "ann", child: "1"
 
 /** Bodies for the routes that read theirs to learn what is asked for. */
 const BODIES: Record<string, unknown> = {
-  "POST /v1/chat": { id: VICTIM, messages: [{ id: "m", role: "user", parts: [{ type: "text", text: "Hi" }] }] },
+  "POST /v1/chat": {
+    id: VICTIM,
+    messages: [{ id: "m", role: "user", parts: [{ type: "text", text: "Hi" }] }],
+  },
   "POST /v1/conversations/{id}/fork": { id: "bob~copy" },
   "POST /v1/tokens": { user: "ann" },
   "POST /mcp": { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "pi_list_sessions" } },
@@ -106,16 +109,15 @@ describe("every route", CONCURRENTLY, () => {
   }
 });
 
-  test("a socket may bring its token as a subprotocol, but not in the URL", async (t) => {
-    const { worker } = await startApp(t);
-    const chat = new Client(worker).conversation();
-    await assert.rejects(chat.socket("", asProtocols("wrong")), /401/);
-    await assert.rejects(chat.socket("", ["everturn", "bearer.!"]), /401/);
-    await assert.rejects(chat.socket(`?token=${TOKEN}`), /401/);
+test("a socket may bring its token as a subprotocol, but not in the URL", async (t) => {
+  const { worker } = await startApp(t);
+  const chat = new Client(worker).conversation();
+  await assert.rejects(chat.socket("", asProtocols("wrong")), /401/);
+  await assert.rejects(chat.socket("", ["everturn", "bearer.!"]), /401/);
+  await assert.rejects(chat.socket(`?token=${TOKEN}`), /401/);
 
-    const watcher = await chat.socket("", asProtocols(TOKEN));
-    watcher.send({ type: "submit", content: "Hello" });
-    assert.equal(watcher.socket.protocol, "everturn");
-    assert.equal((await watcher.nextOf("settled")).submission.text, "Hello");
-  });
-
+  const watcher = await chat.socket("", asProtocols(TOKEN));
+  watcher.send({ type: "submit", content: "Hello" });
+  assert.equal(watcher.socket.protocol, "everturn");
+  assert.equal((await watcher.nextOf("settled")).submission.text, "Hello");
+});

@@ -62,7 +62,12 @@ describe("the configuration", CONCURRENTLY, () => {
     assert.equal(await app.chat.answer("Hello"), "Hello");
 
     await app.redeploy({ vars: { EVERTURN: json.slice(0, -1) } });
-    assertRefused(await app.chat.request("PUT", "", {}), 500, "bad_config", /not valid JSON/);
+    assertRefused(
+      await app.chat.request("PUT", "", {}),
+      500,
+      "bad_config",
+      /EVERTURN is not valid JSON: EOF/,
+    );
   });
 
   test("takes a secret as it is pasted or piped, and names one that kept its quotes", async (t) => {

@@ -7,6 +7,7 @@ import { mkdtempDisposableSync, readdirSync, readFileSync, statSync, writeFileSy
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { test } from "node:test";
+import { devVars } from "../scripts/lib/dev-vars.ts";
 
 const SERVE = import.meta.resolve("../scripts/lib/serve.ts");
 
@@ -96,4 +97,24 @@ test("takes the configuration from the environment", async () => {
   const { token, vars } = await serveOnce(dir.path, { ...env, MENTIONED: "1" });
   assert.deepEqual(vars, { ...env, EVERTURN_TOKEN: token });
   assert.equal(statSync(path.join(dir.path, ".dev.vars")).mode & 0o777, 0o600);
+});
+
+test("names the line of a key that wrangler would skip, or of a mistake in its configuration", () => {
+  using dir = project();
+  const [config, file] = ["wrangler.toml", ".dev.vars"].map((name) => path.join(dir.path, name));
+  const typed = ["set KEY=a", "$env:KEY='a'", "'KEY=a' ", "KEY a"].map((line) =>
+    line.replace("KEY", "OPENAI_API_KEY"),
+  );
+  for (const line of [...typed, "openai_api_key=a"]) {
+    writeFileSync(file, `# GEMINI_API_KEY=old\r\n${line}\r\n`);
+    assert.throws(() => devVars({ config }), /line 2: write it as OPENAI_API_KEY=VALUE/);
+  }
+  writeFileSync(file, `EVERTURN_TOKEN=t\nEVERTURN='{\n"instructions": "\${OPENAI_API_KEY}"\n}'`);
+  assert.ok(devVars({ config }).token);
+
+  const clean = readFileSync(config, "utf8");
+  writeFileSync(config, clean.replace('"echo.ts"', "“echo.ts”"));
+  assert.throws(() => devVars({ config }), /wrangler\.toml, line 2: Invalid TOML/);
+  writeFileSync(config, clean.replace("EVERTURN", "everturn"));
+  assert.throws(() => devVars({ config }), /write vars\.everturn as vars\.EVERTURN/);
 });

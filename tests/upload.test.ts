@@ -24,7 +24,9 @@ async function uploaded(vars: object): Promise<Record<string, string>> {
   });
   const metadata = readFileSync(path.join(dir.path, "form"), "utf8").match(/^{.*"bindings".*}/m)![0];
   const { bindings } = JSON.parse(metadata);
-  return Object.fromEntries(bindings.map(({ name, text, json }: any) => [name, text ?? JSON.stringify(json)]));
+  return Object.fromEntries(
+    bindings.map(({ name, text, json }: any) => [name, text ?? JSON.stringify(json)]),
+  );
 }
 
 test("a configuration that is too long for one variable is uploaded in pieces, and works", async (t) => {

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { appendFileSync, existsSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import path from "node:path";
-import { unstable_getVarsForDev, unstable_readConfig } from "wrangler";
+import { unstable_getVarsForDev } from "wrangler";
+import { readConfig } from "./wrangler-config.ts";
 
 const USUAL = [
   "EVERTURN",
@@ -26,9 +27,12 @@ interface DevVars {
 
 /** The environment wins over `.dev.vars`. */
 export function devVars(args: { config?: string; env?: string }): DevVars {
-  const { configPath, vars } = unstable_readConfig(args, { hideWarnings: true });
+  const { configPath, vars } = readConfig(args);
   const directory = path.dirname(configPath ?? ".");
   const saved = unstable_getVarsForDev(configPath, undefined, vars, args.env, true);
+  const shared = path.join(directory, ".dev.vars");
+  const file = existsSync(`${shared}.${args.env}`) ? `${shared}.${args.env}` : shared;
+  if (existsSync(file)) checkAllRead(file, Object.keys(saved));
 
   const configuration = process.env.EVERTURN || JSON.stringify(saved.EVERTURN?.value ?? "");
   const mentioned = Array.from(configuration.matchAll(/\$\{(\w+)\}/g), (match) => match[1]);
@@ -37,9 +41,16 @@ export function devVars(args: { config?: string; env?: string }): DevVars {
   let token = process.env.EVERTURN_TOKEN || String(saved.EVERTURN_TOKEN?.value ?? "");
   if (!token) {
     token = randomBytes(24).toString("hex");
-    const shared = path.join(directory, ".dev.vars");
-    const file = existsSync(`${shared}.${args.env}`) ? `${shared}.${args.env}` : shared;
     appendFileSync(file, `${existsSync(file) ? "\n" : ""}EVERTURN_TOKEN=${token}\n`, { mode: 0o600 });
   }
   return { token, forward, directory };
+}
+
+/** Wrangler skips a line that it cannot read, and the demo model would then answer with no word of why. */
+function checkAllRead(file: string, read: string[]): void {
+  const lines = readFileSync(file, "utf8").split(/\r\n|\r|\n/);
+  for (const name of USUAL.filter((name) => name !== "EVERTURN" && !read.includes(name))) {
+    const index = lines.findIndex((line) => RegExp(`^[^#=]*(?<![\\w{])${name}\\b`, "i").test(line));
+    if (index >= 0) throw new Error(`${file}, line ${index + 1}: write it as ${name}=VALUE`);
+  }
 }

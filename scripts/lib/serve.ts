@@ -1,21 +1,17 @@
 import { fork } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { parseArgs } from "node:util";
 import { devVars } from "./dev-vars.ts";
 import { fail } from "./run.ts";
+import { wranglerOptions } from "./wrangler-config.ts";
 import { QUIET, WRANGLER } from "./wrangler.ts";
 
 /** Runs `wrangler dev` until it is stopped, and says how to use the Worker once it answers. */
 export function serve(args: string[]): void {
-  const { values } = parseArgs({
-    args,
-    strict: false,
-    options: { config: { type: "string", short: "c" }, env: { type: "string", short: "e" } },
-  });
+  const values = wranglerOptions(args);
   let vars;
   try {
-    vars = devVars(values as { config?: string; env?: string });
+    vars = devVars(values);
   } catch (error) {
     fail((error as Error).message);
   }

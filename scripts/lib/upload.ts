@@ -1,6 +1,5 @@
-import { parseArgs } from "node:util";
-import { unstable_readConfig } from "wrangler";
 import { fail, run } from "./run.ts";
+import { readConfig, wranglerOptions } from "./wrangler-config.ts";
 import { QUIET, WRANGLER } from "./wrangler.ts";
 
 /** Cloudflare refuses a variable of over 5 KB. */
@@ -8,15 +7,12 @@ const VARIABLE_BYTES = 5000;
 
 /** Runs `wrangler deploy`, with a configuration that is too long for one variable cut into several. */
 export function upload(args: string[]): void {
-  const { values } = parseArgs({
-    args,
-    strict: false,
-    options: { config: { type: "string", short: "c" }, env: { type: "string", short: "e" } },
-  });
   let pieces;
   try {
-    const { vars } = unstable_readConfig(values as { config?: string; env?: string }, { hideWarnings: true });
-    pieces = inPieces(typeof vars.EVERTURN === "string" ? vars.EVERTURN : JSON.stringify(vars.EVERTURN ?? {}));
+    const { vars } = readConfig(wranglerOptions(args));
+    pieces = inPieces(
+      typeof vars.EVERTURN === "string" ? vars.EVERTURN : JSON.stringify(vars.EVERTURN ?? {}),
+    );
   } catch (error) {
     fail((error as Error).message);
   }

@@ -51,7 +51,10 @@ impl<'a> Variables<'a> {
             let value = Reflect::get(self.env, &name.into()).ok()?;
             value.as_string().or_else(|| JSON::stringify(&value).ok()?.as_string())
         };
-        let whole: Value = json::parse(text_of(CONFIGURATION).unwrap_or_default().as_bytes())?;
+        let whole: Value =
+            json::parse(text_of(CONFIGURATION).unwrap_or_default().as_bytes()).map_err(|error| {
+                Error::invalid(format!("{CONFIGURATION} is {error}. In .dev.vars, put it between backticks"))
+            })?;
         let is_alone = whole.as_object().is_some_and(|keys| keys.len() == 1);
         let Some(count) = whole.get("pieces").and_then(Value::as_u64).filter(|_| is_alone) else {
             return Ok(whole);
