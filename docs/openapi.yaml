@@ -328,10 +328,28 @@ paths:
           content:
             application/json:
               schema: { oneOf: [{ $ref: "#/components/schemas/JsonRpc" }, { $ref: "#/components/schemas/ErrorBody" }] }
+  /v1/conversations/{id}/attach:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      operationId: attach
+      summary: The connection on which `everturn attach` serves a conversation. For the owner
+      parameters:
+        - { name: process, in: query, required: true, description: Names one run of the command, schema: { type: string } }
+      responses:
+        "101": { description: A WebSocket. Its messages are in the crate `everturn-attach` }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/attach:
+    get:
+      operationId: registerMachine
+      summary: The connection on which `everturn attach` hears of MCP sessions and reports on its servers. For the owner
+      responses:
+        "101": { description: A WebSocket. Its messages are in the crate `everturn-attach` }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/mcp:
     get:
       operationId: listMcpServers
-      summary: The state of each configured MCP server. For the owner
+      summary: The state of each configured MCP server, and of attached machines' servers. For the owner
       responses:
         "200": { description: Servers, content: { application/json: { schema: { $ref: "#/components/schemas/McpServers" } } } }
         default: { $ref: "#/components/responses/Error" }
@@ -954,20 +972,22 @@ components:
       required: [name, state, transport, protocol_version, refreshed_at, tools, warnings, errors]
       properties:
         name: { type: string }
-        state: { enum: [connecting, ready, failing] }
-        transport: { enum: [stateless, streamable_http, sse, null] }
+        state: { enum: [connecting, ready, failing, offline] }
+        host: { type: string, description: The attached machine that runs it }
+        transport: { enum: [stateless, streamable_http, sse, stdio, null] }
         protocol_version: { type: [string, "null"] }
         refreshed_at: { type: [integer, "null"] }
         tools: { type: array, items: { type: string }, description: By the server's own names }
         warnings: { type: array, items: { type: string } }
-        errors:
-          type: array
-          description: The last ten, newest first
-          items:
-            type: object
-            additionalProperties: false
-            required: [at, message]
-            properties: { at: { type: integer }, message: { type: string } }
+        errors: { $ref: "#/components/schemas/McpLog", description: "The last ten, newest first" }
+        stderr: { $ref: "#/components/schemas/McpLog", description: "An attached server's last 100 lines, oldest first" }
+    McpLog:
+      type: array
+      items:
+        type: object
+        additionalProperties: false
+        required: [at, message]
+        properties: { at: { type: integer }, message: { type: string } }
     McpChoices:
       type: object
       additionalProperties: false

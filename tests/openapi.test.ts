@@ -15,6 +15,7 @@ import {
   inTurn,
   MODEL,
   signIn,
+  SocketWatcher,
   stall,
   startApp,
   streamError,
@@ -152,6 +153,7 @@ describe("the OpenAPI file", () => {
     await useChat({ ...app, api }, picture);
     await manageUsers(api);
     await speakMcp(api);
+    await dialAsMachine(api, server);
     await callAsSlack(new Client(server));
     const stranger = new Client(server);
     for (const { name } of operations) {
@@ -319,6 +321,13 @@ async function speakMcp(api: Client): Promise<void> {
   await api.request("POST", "/v1/mcp/issues/refresh");
   await api.conversation().put("/mcp/issues", { read_only: true });
   await api.conversation().get("/mcp");
+}
+
+async function dialAsMachine({ headers }: Client, server: CheckedServer): Promise<void> {
+  for (const route of ["/v1/attach", "/v1/conversations/{id}/attach"]) {
+    await SocketWatcher.open(`${server.url}${route.replace("{id}", "chat")}?process=1`, headers, []);
+    server.seen.add(`GET ${route} 101`);
+  }
 }
 
 async function callAsSlack(slack: Client): Promise<void> {

@@ -1,5 +1,7 @@
 //! The `everturn` command.
 
+#[cfg(unix)]
+mod attach;
 mod build;
 mod chat;
 mod commands;
@@ -64,6 +66,9 @@ enum Command {
     /// See MCP servers, and choose which a conversation uses
     #[command(subcommand)]
     Mcp(mcp::Command),
+    /// Let an agent read, edit and run commands in a directory of this machine
+    #[cfg(unix)]
+    Attach(attach::Options),
     /// Compile a Rust package into a Worker that wrangler can serve or deploy
     Build(build::Options),
 }
@@ -89,6 +94,8 @@ fn run(Arguments { command, json, address }: Arguments) -> Result<()> {
         Command::Delete { ids } => manage::delete(&session()?, &ids),
         Command::Token(options) => token::run(&session()?, options),
         Command::Mcp(command) => mcp::run(&session()?, command),
+        #[cfg(unix)]
+        Command::Attach(options) => attach::run(session()?, options),
         Command::Build(options) => build::run(&options),
     }
 }

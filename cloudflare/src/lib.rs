@@ -19,6 +19,7 @@
 //! bindings with [`WorkerEnv`].
 
 mod access;
+mod attach;
 mod chat;
 mod codemode;
 mod config;
@@ -100,16 +101,41 @@ macro_rules! export_objects {
                 }
             }
 
-            #[::worker::durable_object(fetch)]
+            #[::worker::durable_object(websocket)]
             pub struct Shared($crate::SharedObject);
 
             impl DurableObject for Shared {
                 fn new(state: State, _: Env) -> Self {
-                    Self($crate::SharedObject::new(&state))
+                    Self($crate::SharedObject::new(state))
                 }
 
                 async fn fetch(&self, request: Request) -> Result<Response> {
                     self.0.fetch(request).await
+                }
+
+                async fn websocket_message(
+                    &self,
+                    socket: WebSocket,
+                    message: WebSocketIncomingMessage,
+                ) -> Result<()> {
+                    self.0.message(&socket, message);
+                    Ok(())
+                }
+
+                async fn websocket_close(
+                    &self,
+                    socket: WebSocket,
+                    _: usize,
+                    _: String,
+                    _: bool,
+                ) -> Result<()> {
+                    self.0.disconnect(&socket);
+                    Ok(())
+                }
+
+                async fn websocket_error(&self, socket: WebSocket, _: ::worker::Error) -> Result<()> {
+                    self.0.disconnect(&socket);
+                    Ok(())
                 }
             }
         }

@@ -78,6 +78,8 @@ pub enum Watcher {
     EventStream,
     /// The Worker, which gets one frame: this submission, once it has settled or needs an approval.
     Submission(String),
+    /// The process of `everturn attach` with this id, which gets no events.
+    Machine(String),
 }
 
 impl Operation {

@@ -36,7 +36,7 @@ impl Core {
             check_known("extension", &after.extensions, &self.registry.extension_names())?;
         }
         if before.tools != after.tools
-            && let Some(known) = self.registry.tool_names()
+            && let Some(known) = self.registry.tool_names(&after.clone().or(&self.config.defaults))
         {
             check_known("tool", &after.tools, &known)?;
         }

@@ -33,12 +33,15 @@ impl Registry {
         self.installed.borrow().iter().map(|extension| extension.name.clone()).collect()
     }
 
-    /// `None` if there is a source of tools, whose names are not known beforehand.
-    pub fn tool_names(&self) -> Option<Vec<String>> {
+    /// `None` if these settings select a source of tools, whose names are not known beforehand.
+    pub fn tool_names(&self, settings: &Settings) -> Option<Vec<String>> {
         let installed = self.installed.borrow();
         let names =
             installed.iter().flat_map(|extension| &extension.tools).map(|tool| tool.spec.name.clone());
-        installed.iter().all(|extension| extension.tool_sources.is_empty()).then(|| names.collect())
+        self.selected(settings)
+            .iter()
+            .all(|extension| extension.tool_sources.is_empty())
+            .then(|| names.collect())
     }
 
     pub fn selected(&self, settings: &Settings) -> Vec<Rc<Extension>> {

@@ -40,7 +40,7 @@ pub enum Command {
         id: String,
         server: String,
     },
-    /// Show a server's warnings and latest errors
+    /// Show a server's warnings and latest errors, and an attached one's stderr
     Logs { server: String },
 }
 
@@ -58,6 +58,9 @@ pub struct State {
     pub warnings: Vec<String>,
     /// Newest first.
     pub errors: Vec<Fault>,
+    /// The attached machine that runs it.
+    pub host: Option<String>,
+    stderr: Vec<Fault>,
 }
 
 #[derive(Deserialize)]
@@ -88,7 +91,8 @@ pub fn run(session: &Session, command: Command) -> Result<()> {
 pub fn states(server: &Server, refresh: bool) -> Result<Vec<Value>> {
     let Servers::<Vec<Value>> { servers } = server.get("/v1/mcp")?;
     let refreshed = |state: Value| {
-        let name = State::deserialize(&state)?.name;
+        // A machine keeps its own servers fresh.
+        let State { name, host: None, .. } = State::deserialize(&state)? else { return Ok(state) };
         server.post(&format!("/v1/mcp/{}/refresh", escaped(&name)), &json!({}))
     };
     if refresh { servers.into_iter().map(refreshed).collect() } else { Ok(servers) }
@@ -111,7 +115,8 @@ fn list(Session { server, json }: &Session, id: Option<&str>, refresh: bool) -> 
             Some(_) => chosen.remove(&state.name).unwrap_or_default().to_string(),
             None => state.errors.first().map(|fault| brief(&fault.message, 70)).unwrap_or_default(),
         };
-        [state.name, state.state, state.tools.len().to_string(), note]
+        let place = state.host.map(|host| format!(" on {host}")).unwrap_or_default();
+        [state.name, state.state + &place, state.tools.len().to_string(), note]
     });
     say(&table(["SERVER", "STATE", "TOOLS", if id.is_some() { "CHOICE" } else { "LAST ERROR" }], rows))
 }
@@ -131,10 +136,12 @@ fn logs(Session { server, json }: &Session, name: &str) -> Result<()> {
     if *json {
         return say_json(&state);
     }
-    let State { state, warnings, errors, .. } = State::deserialize(state)?;
+    let State { state, warnings, errors, stderr, .. } = State::deserialize(state)?;
+    let mut lines: Vec<Fault> = stderr.into_iter().chain(errors.into_iter().rev()).collect();
+    lines.sort_by_key(|line| line.at);
     say(&format!("{name} is {state}"))?;
     warnings.iter().try_for_each(|warning| say(&format!("warning: {warning}")))?;
-    errors.iter().rev().try_for_each(|fault| say(&format!("{}: {}", from_now(fault.at), fault.message)))
+    lines.iter().try_for_each(|fault| say(&format!("{}: {}", from_now(fault.at), fault.message)))
 }
 
 impl std::fmt::Display for Choice {

@@ -72,6 +72,11 @@ impl Server {
         self.url.to_string().trim_end_matches('/').to_owned()
     }
 
+    /// For keeping it from child processes.
+    pub fn token(&self) -> &str {
+        &self.token
+    }
+
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.exchange(Method::GET, path, &[])
     }

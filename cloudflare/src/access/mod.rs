@@ -8,7 +8,7 @@ pub use redact::{Redact, redacted_event};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::operation::Operation;
+use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
 
 /// Ends a user's name in the ids of their own conversations.
@@ -128,6 +128,7 @@ impl Caller {
     pub fn authorize(&self, operation: &Operation, conversation: &str) -> Reply<()> {
         use Operation as Op;
         match operation {
+            Op::Watch { watcher: Watcher::Machine(_), .. } => self.require_owner(),
             Op::View(_) | Op::Submission(_) | Op::Entries { .. } | Op::Watch { .. } | Op::Tasks => {
                 self.require(Right::Read, conversation)
             }

@@ -85,6 +85,10 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
         Route::List(list) => listing::list(env, &caller, list).await,
         Route::Chat(route) => crate::chat::serve(env, &caller, route, read_body(request).await?).await,
         Route::Mcp(route) => crate::mcp::serve(route, request, env, caller, &read_body(request).await?).await,
+        Route::Machines => {
+            caller.require_owner()?;
+            crate::attach::connect(env).await
+        }
         Route::Me => users::me(&caller),
         Route::MintToken => {
             caller.require_owner()?;

@@ -22,6 +22,7 @@ pub enum Route {
     List(ListRequest),
     Chat(ChatRoute),
     Mcp(McpRoute),
+    Machines,
     Me,
     MintToken,
     User(String),
@@ -82,6 +83,7 @@ impl Parts<'_> {
             ("POST", ["mcp"]) => Route::Mcp(McpRoute::Endpoint),
             ("GET", ["v1", "mcp"]) => Route::Mcp(McpRoute::Servers),
             ("POST", ["v1", "mcp", name, "refresh"]) => Route::Mcp(McpRoute::Refresh((*name).to_owned())),
+            ("GET", ["v1", "attach"]) => self.require_socket().map(|()| Route::Machines)?,
             ("GET", ["v1", "me"]) => Route::Me,
             ("POST", ["v1", "tokens"]) => Route::MintToken,
             ("GET", ["v1", "users", name]) => Route::User(user(name)?),
@@ -102,6 +104,7 @@ impl Parts<'_> {
             ("GET", ["submissions", id]) => Operation::Submission((*id).to_owned()),
             ("GET", ["entries"]) => self.entries(ConversationId::ROOT)?,
             ("GET", ["events"]) => self.watch()?,
+            ("GET", ["attach"]) => self.attach()?,
             ("POST", ["abort"]) => Operation::Abort,
             ("POST", ["pause"]) => Operation::SetPaused(true),
             ("POST", ["resume"]) => Operation::SetPaused(false),
@@ -137,9 +140,25 @@ impl Parts<'_> {
         Ok(Operation::Entries { of, after, before, limit })
     }
 
+    fn is_socket(&self) -> bool {
+        self.header("upgrade").is_some_and(|upgrade| upgrade.eq_ignore_ascii_case("websocket"))
+    }
+
+    fn require_socket(&self) -> Reply<()> {
+        self.is_socket().then_some(()).ok_or_else(|| Refusal::invalid("this route takes only a WebSocket"))
+    }
+
+    fn attach(&self) -> Reply<Operation> {
+        self.require_socket()?;
+        let process: Option<String> = self.parameter("process")?;
+        let process = process
+            .filter(|id| id.len() <= limits::NAME)
+            .ok_or_else(|| Refusal::invalid("`process` must name the machine's process"))?;
+        Ok(Operation::Watch { watcher: Watcher::Machine(process), after: None, subprotocol: false })
+    }
+
     fn watch(&self) -> Reply<Operation> {
-        let is_socket =
-            self.header("upgrade").is_some_and(|upgrade| upgrade.eq_ignore_ascii_case("websocket"));
+        let is_socket = self.is_socket();
         let offered = self.header("sec-websocket-protocol").unwrap_or_default();
         // An EventSource reconnects to its first URL, so its header is the newer of the two.
         let resumed = self.header("last-event-id").and_then(|seq| seq.parse().ok());

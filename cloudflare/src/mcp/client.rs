@@ -8,7 +8,7 @@ use std::time::Duration;
 use everturn::{Error, Extension, Result};
 use everturn_mcp::client::{self, Courier, Inquiry, Keeper, Runtime, Server, Topic};
 use futures::FutureExt;
-use futures::future::{LocalBoxFuture, try_join_all};
+use futures::future::{LocalBoxFuture, try_join, try_join_all};
 use serde_json::{Map, Value, json};
 use worker::{Env, State};
 
@@ -97,7 +97,8 @@ pub async fn statuses(env: &Env) -> Reply {
     let statuses = servers.into_iter().map(|(name, server)| {
         describe(env, name, Inquiry { server, secrets: secrets.clone(), topic: Topic::Status })
     });
-    reply::json(200, &json!({ "servers": try_join_all(statuses).await? }))
+    let (configured, attached) = try_join(try_join_all(statuses), crate::attach::servers(env)).await?;
+    reply::json(200, &json!({ "servers": ([configured, attached].concat()) }))
 }
 
 /// `POST /v1/mcp/{name}/refresh`.

@@ -8,7 +8,8 @@ mod shared;
 
 pub use client::{Servers, extension, keeper};
 pub use operation::{McpOperation, fork};
-pub use shared::McpMessage;
+pub use sessions::OWNERS_LIST;
+pub use shared::{McpMessage, open_sessions};
 use worker::{Env, Request};
 
 use crate::access::Caller;

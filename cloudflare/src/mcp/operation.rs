@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::task::Poll;
 
 use everturn::{Conversation, ConversationId, Result};
+use everturn_attach::protocol::Attachment;
 use everturn_mcp::client::{Choice, Choices};
 use everturn_mcp::server::session;
 use serde::{Deserialize, Serialize};
@@ -71,7 +72,10 @@ impl McpOperation {
                 json!({ "servers": conversation.document::<Choices>()? })
             }
             Self::Choose(name) => {
-                server_named(env, name).map_err(Refusal::into_error)?;
+                let Attachment { machine, .. } = conversation.document()?;
+                if machine.is_none_or(|machine| !machine.servers.contains_key(name)) {
+                    server_named(env, name).map_err(Refusal::into_error)?;
+                }
                 let choice: Choice = parse(body)?;
                 let choose = |choices: &mut Choices| {
                     choices.0.insert(name.clone(), choice);

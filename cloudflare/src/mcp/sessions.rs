@@ -17,7 +17,7 @@ use crate::shared::{Message, user};
 use crate::{json, platform, stub};
 
 const ID_PREFIX: &str = "mcp-";
-const OWNERS_LIST: &str = "mcp-sessions";
+pub const OWNERS_LIST: &str = "mcp-sessions";
 const READS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
@@ -42,12 +42,18 @@ impl Sessions {
         self.caller.check_settings(&json::convert(json!(new.settings()))?)?;
         let id = format!("{}{ID_PREFIX}{:011x}{:016x}", self.prefix(), platform::now(), platform::random());
         self.ask::<()>(McpOperation::Open, &id, json!(new).to_string().as_bytes()).await?;
-        if let Err(refusal) = self.tell::<()>(McpMessage::AddSession(id.clone()), &id).await {
-            // Nobody has learned its id, and no list has it.
+        let added = Message::Mcp(McpMessage::AddSession(id.clone()));
+        let machine = match added.ask(&self.env, &list_of(&id), new.cwd().as_bytes()).await {
+            Ok(false) => return Ok(ToolResult::created(&id, new)),
+            Ok(true) => crate::attach::arrival(&self.env, &id).await,
+            Err(refusal) => Err(refusal),
+        };
+        if machine.is_err() {
+            // Nobody has learned its id.
             let _ = Operation::Delete.send(&self.env, &self.caller, &id, &[]).await;
-            return Err(refusal);
+            let _ = self.tell::<()>(McpMessage::RemoveSession(id.clone()), &id).await;
         }
-        Ok(ToolResult::created(&id, new))
+        Ok(ToolResult::created_on(&id, new, &machine?.host))
     }
 
     async fn prompt(&self, prompt: &Prompt, probe: impl Future<Output = ()>) -> Reply<ToolResult> {
@@ -113,12 +119,14 @@ impl Sessions {
         stub::read_json(operation.send(&self.env, &self.caller, id, body).await?).await
     }
 
-    /// Sends to the list that `id` belongs on. A user's is in their own object, and so is erased with them.
     async fn tell<T: DeserializeOwned>(&self, message: McpMessage, id: &str) -> Reply<T> {
-        let list =
-            id.split_once(SEPARATOR).map_or_else(|| OWNERS_LIST.to_owned(), |(name, _)| user::object(name));
-        Message::Mcp(message).ask(&self.env, &list, &[]).await
+        Message::Mcp(message).ask(&self.env, &list_of(id), &[]).await
     }
+}
+
+/// The list that `id` belongs on. A user's is in their own object, and so is erased with them.
+fn list_of(id: &str) -> String {
+    id.split_once(SEPARATOR).map_or_else(|| OWNERS_LIST.to_owned(), |(name, _)| user::object(name))
 }
 
 fn could_be_session(id: &str) -> bool {

@@ -25,7 +25,7 @@ const BAD_CONFIG_RETRY_MS: u64 = 60_000;
 pub struct ObjectHost {
     pub env: Env,
     pub alarm: Rc<Alarm>,
-    pub sockets: Sockets,
+    pub sockets: Rc<Sockets>,
     pub listing: Listing,
     /// With a bad configuration, running would only use up retries and fail runs.
     pub may_run: Cell<bool>,

@@ -5,6 +5,7 @@ mod bodies;
 mod files;
 mod host;
 mod listing;
+mod machine;
 mod operations;
 mod sockets;
 
@@ -21,10 +22,10 @@ use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage}
 use self::alarm::Alarm;
 use self::host::ObjectHost;
 use self::listing::Listing;
-use self::sockets::Sockets;
+use self::sockets::{Sockets, Subscriber};
 use crate::access::Caller;
 use crate::config::HostConfig;
-use crate::operation::Operation;
+use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
 use crate::{Setup, config, platform, stub};
 
@@ -55,10 +56,12 @@ impl ConversationObject {
         core_config.extensions.extend(slack.and_then(|bot| bot.extension(&id)));
         let erased = Rc::clone(&alarm);
         let storage = everturn_durable_object::open_watched(state.storage(), move || erased.erased());
+        let sockets = Rc::new(Sockets::new(Rc::new(state)));
+        core_config.extensions.push(everturn_attach::extension(sockets.clone()));
         let host = Rc::new(ObjectHost {
             env,
             alarm,
-            sockets: Sockets::new(Rc::new(state)),
+            sockets,
             listing: Listing::default(),
             may_run: Cell::new(false),
             conversation: OnceCell::new(),
@@ -116,13 +119,13 @@ impl ConversationObject {
 
     /// Handles a frame from a client.
     pub async fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
-        if let Some(caller) = self.host.sockets.sender(socket) {
-            self.resume();
-            let bytes = match message {
-                WebSocketIncomingMessage::String(text) => text.into_bytes(),
-                WebSocketIncomingMessage::Binary(bytes) => bytes,
-            };
-            self.apply_frame(socket, &caller, &bytes).await;
+        let Some(Subscriber { watcher, caller }) = self.host.sockets.sender(socket) else { return };
+        self.resume();
+        let bytes = platform::frame_bytes(message);
+        match watcher {
+            Watcher::Client => self.apply_frame(socket, &caller, &bytes).await,
+            Watcher::Machine(process) => self.hear_machine(socket, &process, &bytes).await,
+            Watcher::EventStream | Watcher::Submission(_) => {}
         }
     }
 

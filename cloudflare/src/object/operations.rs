@@ -219,6 +219,10 @@ impl ConversationObject {
                 _ => sockets.accept(subscriber, None, None),
             };
         }
+        if let Watcher::Machine(_) = subscriber.watcher {
+            self.config.as_ref().map_err(Clone::clone)?;
+            return sockets.accept(subscriber, None, None);
+        }
         if caller.has(Right::Write) && !self.conversation.exists()? {
             self.write(caller, async || self.conversation.commit(|_| Ok(())).await).await?;
         }

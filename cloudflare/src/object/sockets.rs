@@ -6,7 +6,7 @@ use std::rc::Rc;
 use everturn::{Event, Progress, Snapshot, Submission};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
-use worker::{Response, ResponseBuilder, State, WebSocket, WebSocketPair, WebSocketRequestResponsePair};
+use worker::{Response, ResponseBuilder, State, WebSocket};
 
 use crate::access::{Caller, redacted_event};
 use crate::operation::Watcher;
@@ -15,7 +15,6 @@ use crate::reply::{Refusal, Reply};
 
 /// Open sockets, event streams and waits of one conversation.
 const MOST_SOCKETS: usize = 4096;
-const NORMAL_CLOSURE: u16 = 1000;
 const TOKEN_EXPIRED: u16 = 4401;
 
 // Takes a JavaScript string, so that a frame is converted once however many get it.
@@ -66,14 +65,14 @@ impl Sockets {
             let message = format!("a conversation takes at most {MOST_SOCKETS} watchers");
             return Err(Refusal::new(429, "too_many_sockets", message));
         }
-        let WebSocketPair { client, server } = WebSocketPair::new()?;
-        self.state.as_raw().accept_websocket(server.as_ref()).map_err(worker::Error::from)?;
+        // An earlier connection of the same process is dead, though nothing may have said so.
+        if let Watcher::Machine(process) = &subscriber.watcher {
+            self.of_machine(process).inspect(|earlier| self.close(earlier));
+        }
+        let (client, server) = platform::accept_socket(&self.state)?;
         server.serialize_attachment(serde_json::to_string(&subscriber).map_err(everturn::Error::from)?)?;
-        if subscriber.watcher == Watcher::Client {
-            // Browsers cannot send protocol pings. The runtime answers these without waking the object.
-            self.state.set_websocket_auto_response(
-                &WebSocketRequestResponsePair::new("ping", "pong").map_err(worker::Error::from)?,
-            );
+        if matches!(subscriber.watcher, Watcher::Client | Watcher::Machine(_)) {
+            platform::answer_pings(&self.state)?;
         }
         if let Some(snapshot) = snapshot {
             let json = serde_json::to_string(snapshot).map_err(everturn::Error::from)?;
@@ -93,15 +92,18 @@ impl Sockets {
     }
 
     /// Who sent a frame, if they may still be listened to.
-    pub fn sender(&self, socket: &WebSocket) -> Option<Caller> {
-        let Subscriber { caller, .. } =
-            Subscriber::of(socket).filter(|subscriber| subscriber.watcher == Watcher::Client)?;
-        (!close_if_expired(socket, &Watcher::Client, &caller, platform::now)).then_some(caller)
+    pub fn sender(&self, socket: &WebSocket) -> Option<Subscriber> {
+        Subscriber::of(socket).filter(|it| !close_if_expired(socket, &it.watcher, &it.caller, platform::now))
+    }
+
+    pub fn of_machine(&self, process: &str) -> Option<WebSocket> {
+        let is_wanted = |watcher: &Watcher| matches!(watcher, Watcher::Machine(other) if other == process);
+        self.open().iter().find(|(_, it)| is_wanted(&it.watcher)).map(|(socket, _)| socket.clone())
     }
 
     pub fn close(&self, socket: &WebSocket) {
         self.open().retain(|(other, _)| other != socket);
-        let _ = socket.close(Some(NORMAL_CLOSURE), None::<&str>);
+        platform::close_socket(socket);
     }
 
     /// `look_up` finds a submission that someone waits for.
@@ -130,11 +132,11 @@ impl Sockets {
                     .is_some_and(|submission| {
                         submission.status == Progress::Waiting && send(socket, &submission)
                     }),
-                (Watcher::Submission(_), _) => true,
+                (Watcher::Submission(_) | Watcher::Machine(_), _) => true,
             };
             let stays = stays && !matches!(event, Event::Deleted);
             if !stays {
-                let _ = socket.close(Some(NORMAL_CLOSURE), None::<&str>);
+                platform::close_socket(socket);
             }
             stays
         });

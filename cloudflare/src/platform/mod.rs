@@ -2,6 +2,7 @@
 
 mod body;
 mod fetch;
+mod socket;
 mod workers_ai;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use everturn::{Error, ErrorCode};
 pub use fetch::Fetch;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+pub use socket::{accept_socket, answer_pings, close_socket, frame_bytes};
 use wasm_bindgen::JsValue;
 pub use workers_ai::WorkersAi;
 

@@ -8,10 +8,11 @@ use everturn::storage::Storage;
 use everturn_durable_object::DurableStorage;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use worker::{Env, Request, Response, State};
+use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
 
 use self::directory::{Directory, Query};
 use self::user::{User, Write};
+use crate::attach::{Registry, RegistryMessage};
 use crate::reply::{self, Refusal, Reply};
 use crate::stub::{self, Payload};
 use crate::{json, platform};
@@ -34,13 +35,22 @@ pub enum Message {
     Admit(Write),
     Visits,
     Mcp(crate::mcp::McpMessage),
+    Registry(RegistryMessage),
     /// To any of them.
     Erase,
 }
 
 impl Message {
     pub async fn send(&self, env: &Env, object: &str, body: &[u8]) -> worker::Result<Response> {
-        stub::send(env, BINDING, object, self, Payload::Bytes(body)).await
+        let is_upgrade = matches!(self, Self::Registry(RegistryMessage::Connect));
+        stub::send(
+            env,
+            BINDING,
+            object,
+            self,
+            if is_upgrade { Payload::Upgrade } else { Payload::Bytes(body) },
+        )
+        .await
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, env: &Env, object: &str, body: &[u8]) -> Reply<T> {
@@ -58,19 +68,36 @@ pub struct SharedObject {
     directory: Directory,
     user: User,
     keeper: everturn_mcp::client::Keeper,
+    registry: Registry,
 }
 
 impl SharedObject {
     /// Reads no storage.
-    pub fn new(state: &State) -> Self {
+    pub fn new(state: State) -> Self {
         let (storage, directory) =
             (everturn_durable_object::open(state.storage()), Directory::new(state.storage().sql()));
-        Self { storage, directory, user: User::default(), keeper: crate::mcp::keeper(state) }
+        Self {
+            storage,
+            directory,
+            user: User::default(),
+            keeper: crate::mcp::keeper(&state),
+            registry: Registry::new(state),
+        }
     }
 
     /// Answers a message.
     pub async fn fetch(&self, request: Request) -> worker::Result<Response> {
         self.answer(request).await.or_else(Refusal::into_response)
+    }
+
+    /// Handles a frame from an attached machine.
+    pub fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
+        self.registry.receive(&self.storage, socket, &platform::frame_bytes(message));
+    }
+
+    /// Forgets a socket.
+    pub fn disconnect(&self, socket: &WebSocket) {
+        platform::close_socket(socket);
     }
 
     async fn answer(&self, request: Request) -> Reply {
@@ -84,7 +111,8 @@ impl SharedObject {
             Message::Total(query) => reply::json(200, &self.directory.total(&query)?),
             Message::Admit(write) => reply::json(200, &self.user.admit(&self.storage, &write)?),
             Message::Visits => reply::json(200, &user::visits(&self.storage)?),
-            Message::Mcp(message) => message.answer(&self.storage, &self.keeper, &body).await,
+            Message::Mcp(message) => message.answer(&self.storage, &self.keeper, &self.registry, &body).await,
+            Message::Registry(message) => self.registry.answer(&self.storage, message),
             Message::Erase => reply::json(200, &self.storage.erase()?),
         }
     }

@@ -9,16 +9,17 @@ pub type Pending<'a, T> = LocalBoxFuture<'a, Result<T>>;
 /// Computes a file's new content from its old, if it had any, and sums up the change.
 pub type Rewrite<'a> = &'a dyn Fn(Option<&[u8]>) -> Result<(Vec<u8>, String)>;
 
-/// A place with files, and perhaps a shell. Paths are absolute.
-pub trait Environment {
+/// A place with files, and perhaps a shell. Paths are absolute. Its context is `()` where a
+/// [`FileCall`](super::FileCall) is performed.
+pub trait Environment<Context = Cx> {
     /// The files under a directory, at any depth, with their sizes, sorted by path.
-    fn list<'a>(&'a self, cx: &'a Cx, directory: &'a str) -> Pending<'a, Vec<(String, u64)>>;
+    fn list<'a>(&'a self, cx: &'a Context, directory: &'a str) -> Pending<'a, Vec<(String, u64)>>;
 
     /// A file's content, or `None` if there is no such file.
-    fn read<'a>(&'a self, cx: &'a Cx, path: &'a str) -> Pending<'a, Option<Vec<u8>>>;
+    fn read<'a>(&'a self, cx: &'a Context, path: &'a str) -> Pending<'a, Option<Vec<u8>>>;
 
     /// Rewrites or creates a file, and returns the summary.
-    fn change<'a>(&'a self, cx: &'a Cx, path: &'a str, rewrite: Rewrite<'a>) -> Pending<'a, String>;
+    fn change<'a>(&'a self, cx: &'a Context, path: &'a str, rewrite: Rewrite<'a>) -> Pending<'a, String>;
 
     /// Whether a change is made only together with its tool's result, so that a call can be replayed.
     fn commits_changes(&self) -> bool {

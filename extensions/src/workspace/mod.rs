@@ -5,6 +5,7 @@
 
 mod edit;
 mod environment;
+mod hand_over;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 
 pub use environment::{Environment, Pending, Rewrite, Shell};
 use everturn::prelude::*;
+pub use hand_over::{FileCall, HandOver};
 
 /// The name of the extension, and of its default environment.
 pub const NAME: &str = "workspace";

@@ -6,7 +6,7 @@ use everturn::{ErrorCode, Image, IntoOutput, clip, limits, resolve_path};
 use regex_lite::RegexBuilder;
 use serde::de::DeserializeOwned;
 
-use super::{Environment, choice, edit};
+use super::{Environment, FileCall, HandOver, choice, edit};
 
 /// Under the harness's own limit, so that a tool can say how to go on instead of losing its middle.
 const MOST_OUTPUT: usize = limits::TOOL_OUTPUT - 1024;
@@ -14,7 +14,7 @@ const LONGEST_MATCH: usize = 400;
 const IMAGE_ENDINGS: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
 
 /// Read a text file or a picture.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Read {
     path: String,
     /// The first line, from 1.
@@ -24,14 +24,14 @@ struct Read {
 }
 
 /// Create a file, or replace all of it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct WriteFile {
     path: String,
     content: String,
 }
 
 /// Replace a piece of a file's text.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Edit {
     path: String,
     /// Exactly as it is in the file. It must be there once, unless replace_all is set.
@@ -42,14 +42,14 @@ struct Edit {
 }
 
 /// List the files under a directory, at any depth, with their sizes.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct List {
     /// The default is the working directory.
     path: Option<String>,
 }
 
 /// Find the lines that match a regular expression.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Grep {
     pattern: String,
     /// A file or a directory. The default is the working directory.
@@ -59,15 +59,15 @@ struct Grep {
 }
 
 /// Run a shell command in the working directory.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Bash {
     command: String,
 }
 
 /// One call's view of its environment.
-struct Place {
-    cx: Cx,
-    environment: Rc<dyn Environment>,
+struct Place<Context = Cx> {
+    cx: Context,
+    environment: Rc<dyn Environment<Context>>,
     directory: String,
 }
 
@@ -93,22 +93,43 @@ fn tool<A, R>(
     run: impl AsyncFn(Place, A) -> Result<R> + 'static,
 ) -> Tool
 where
-    A: DeserializeOwned + JsonSchema + 'static,
+    A: Serialize + DeserializeOwned + JsonSchema + 'static,
     R: IntoOutput,
 {
-    let (own_name, environment) = site.clone();
+    let ((own_name, environment), tool) = (site.clone(), name.to_owned());
     Tool::new(name, async move |cx: Cx, arguments| {
         let settings = cx.settings()?;
         let (chosen, directory) = choice(&settings);
-        if chosen != &*own_name {
-            return Err(Error::new(ErrorCode::NotFound, format!("there is no environment {chosen:?}")));
-        }
         let directory = resolve_path("/", directory)?;
-        run(Place { cx, environment: Rc::clone(&environment), directory }, arguments).await
+        if chosen == &*own_name {
+            return run(Place { cx, environment: Rc::clone(&environment), directory }, arguments)
+                .await?
+                .into_output();
+        }
+        let elsewhere = cx.resource::<HandOver>().ok().filter(|it| it.environment == chosen);
+        let unknown = || Error::new(ErrorCode::NotFound, format!("there is no environment {chosen:?}"));
+        let call = FileCall { tool: tool.clone(), arguments: serde_json::to_value(arguments)? };
+        Ok((elsewhere.ok_or_else(unknown)?.start)(&directory, call))
     })
 }
 
-impl Place {
+pub async fn perform(
+    call: FileCall,
+    environment: Rc<dyn Environment<()>>,
+    directory: &str,
+) -> Result<ToolOutput> {
+    let (place, arguments) = (Place { cx: (), environment, directory: directory.to_owned() }, call.arguments);
+    match &*call.tool {
+        "read" => place.read(serde_json::from_value(arguments)?).await,
+        "write" => place.write(serde_json::from_value(arguments)?).await.map(ToolOutput::text),
+        "edit" => place.edit(serde_json::from_value(arguments)?).await.map(ToolOutput::text),
+        "list" => place.list(serde_json::from_value(arguments)?).await.map(ToolOutput::text),
+        "grep" => place.grep(serde_json::from_value(arguments)?).await.map(ToolOutput::text),
+        other => Err(Error::invalid(format!("there is no file tool {other:?}"))),
+    }
+}
+
+impl<Context> Place<Context> {
     fn resolve(&self, path: Option<&str>) -> Result<String> {
         resolve_path(&self.directory, path.unwrap_or("."))
     }
@@ -199,11 +220,20 @@ impl Place {
         let mut paths: Vec<String> =
             self.environment.list(&self.cx, &target).await?.into_iter().map(|(path, _)| path).collect();
         if paths.is_empty() {
-            paths.push(target);
+            paths.push(target.clone());
         }
         let mut report = String::new();
         for path in &paths {
-            let content = self.environment.read(&self.cx, path).await?.unwrap_or_default();
+            let content = match self.environment.read(&self.cx, path).await {
+                // On a real disk some files are too large, or not ours to read.
+                Err(error)
+                    if *path != target && matches!(error.code, ErrorCode::TooLarge | ErrorCode::Failed) =>
+                {
+                    writeln!(report, "[Not searched: {error}]")?;
+                    continue;
+                }
+                content => content?.unwrap_or_default(),
+            };
             let lines = as_text(path, &content).unwrap_or_default().trim_start_matches('\u{feff}').lines();
             for (index, line) in lines.enumerate().filter(|(_, line)| pattern.is_match(line)) {
                 if report.len() > MOST_OUTPUT - limits::PATH - LONGEST_MATCH {
@@ -220,7 +250,9 @@ impl Place {
         }
         Ok(if report.is_empty() { "Nothing matches.".to_owned() } else { report })
     }
+}
 
+impl Place {
     async fn bash(self, args: Bash) -> Result<ToolOutput> {
         let shell = self.environment.shell().ok_or_else(|| Error::failed("this environment has no shell"))?;
         shell.run(&self.cx, &self.directory, &args.command).await

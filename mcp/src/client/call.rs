@@ -9,7 +9,7 @@ use everturn_extensions::http_tool::caller_headers;
 use serde_json::{Map, Value, json};
 
 use super::config::millis;
-use super::connection::{Connection, Session, Transport};
+use super::connection::{Connection, Listener, Session, Transport};
 use super::definition::Definition;
 use super::fault::Fault;
 use super::{Remote, Topic, output, within};
@@ -59,8 +59,7 @@ pub struct Call<'a> {
 impl Call<'_> {
     pub async fn run(&self, arguments: Map<String, Value>) -> Result<ToolOutput> {
         let Remote { name, server, runtime, secrets, .. } = self.remote;
-        let original = |name: String| self.tool.renamed.get(&name).cloned().unwrap_or(name);
-        let arguments: Value = arguments.into_iter().map(|(name, value)| (original(name), value)).collect();
+        let arguments = self.tool.own_arguments(arguments);
         let answer = within(&**runtime, millis(server.timeout_seconds), self.send(&arguments)).await;
         let late = || Fault::Lost(format!("it gave no answer in {} s", server.timeout_seconds));
         let fault = match answer.unwrap_or_else(|| Err(late())) {
@@ -82,12 +81,12 @@ impl Call<'_> {
 
     async fn send(&self, arguments: &Value) -> Result<Value, Fault> {
         let mut connection = self.connect().await?;
-        match self.rounds(&mut connection, arguments).await {
+        match self.exchange(&mut connection, arguments).await {
             // It refused the session, so it has not run the tool.
             Err(fault) if connection.session.id.is_some() && fault.is_unknown_session() => {
                 self.is_sent.set(false);
                 self.remote.sessions.forget(&connection.session);
-                self.rounds(&mut self.connect().await?, arguments).await
+                self.exchange(&mut self.connect().await?, arguments).await
             }
             outcome => outcome,
         }
@@ -117,8 +116,7 @@ impl Call<'_> {
         Ok(connection)
     }
 
-    /// A stateless server may ask to be called again, with its state and with answers to its questions.
-    async fn rounds(&self, connection: &mut Connection, arguments: &Value) -> Result<Value, Fault> {
+    async fn exchange(&self, connection: &mut Connection, arguments: &Value) -> Result<Value, Fault> {
         connection.headers.extend(self.tool.mirrors.iter().filter_map(|mirror| mirror.header(arguments)));
         let key = self.cx.idempotency_key();
         let meta = json!({
@@ -133,21 +131,31 @@ impl Call<'_> {
                 (Some("notifications/tools/list_changed"), _) => self.remote.note(Topic::Changed),
                 _ => {}
             };
-        let mut params = Map::new();
-        for _ in 0..MOST_ROUNDS {
-            let call =
-                [("name", json!(self.tool.name)), ("arguments", arguments.clone()), ("_meta", meta.clone())];
-            params.extend(call.map(|(name, value)| (name.to_owned(), value)));
-            self.is_sent.set(true);
-            let result = connection.request("tools/call", params, &listener).await?;
-            params = match at(&result, "/resultType").as_str() {
-                None | Some("complete") => return Ok(result),
-                Some("input_required") => follow_up(&result)?,
-                Some(other) => return Err(Fault::Odd(format!("its result has the unknown type {other:?}"))),
-            };
-        }
-        Err(Fault::Odd(format!("it still wanted input after {MOST_ROUNDS} rounds")))
+        self.is_sent.set(true);
+        rounds(connection, &self.tool.name, arguments, &meta, &listener).await
     }
+}
+
+/// A stateless server may ask to be called again, with its state and with answers to its questions.
+pub async fn rounds(
+    connection: &mut Connection,
+    tool: &str,
+    arguments: &Value,
+    meta: &Value,
+    listener: Listener<'_>,
+) -> Result<Value, Fault> {
+    let mut params = Map::new();
+    for _ in 0..MOST_ROUNDS {
+        let call = [("name", json!(tool)), ("arguments", arguments.clone()), ("_meta", meta.clone())];
+        params.extend(call.map(|(name, value)| (name.to_owned(), value)));
+        let result = connection.request("tools/call", params, listener).await?;
+        params = match at(&result, "/resultType").as_str() {
+            None | Some("complete") => return Ok(result),
+            Some("input_required") => follow_up(&result)?,
+            Some(other) => return Err(Fault::Odd(format!("its result has the unknown type {other:?}"))),
+        };
+    }
+    Err(Fault::Odd(format!("it still wanted input after {MOST_ROUNDS} rounds")))
 }
 
 /// Nobody is there to fill in a form, so each is declined.

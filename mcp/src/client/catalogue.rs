@@ -25,12 +25,29 @@ pub struct Catalogue {
     pub skipped: BTreeSet<String>,
 }
 
+impl Catalogue {
+    /// A slip in a name that is configured for `approval` would leave a tool unguarded, and nobody would know.
+    pub fn warnings<'a>(&self, configured: impl Iterator<Item = &'a String>) -> Vec<String> {
+        let missing = configured.filter(|name| self.tools.iter().all(|tool| tool.name != **name));
+        let missing = missing.map(|name| format!("the configuration names {name:?}, which it does not have"));
+        self.skipped.iter().map(|why| format!("left out {why}")).chain(missing).collect()
+    }
+}
+
 /// Also returns for how many milliseconds the server says that it holds.
 pub async fn fetch(
     connection: &mut Connection,
     secrets: &[String],
 ) -> Result<(Catalogue, Option<u64>), Fault> {
     connection.detect().await?;
+    list(connection, secrets).await
+}
+
+/// The same, on a connection that is open.
+pub async fn list(
+    connection: &mut Connection,
+    secrets: &[String],
+) -> Result<(Catalogue, Option<u64>), Fault> {
     let (transport, protocol_version) = (connection.session.transport, connection.session.version.clone());
     let mut catalogue =
         Catalogue { transport, protocol_version, tools: Vec::new(), skipped: BTreeSet::new() };

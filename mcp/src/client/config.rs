@@ -63,19 +63,8 @@ impl Default for Server {
 }
 
 impl Server {
-    /// A server's name begins its tools' names, where `__` ends it.
     pub(super) fn check(&self, name: &str) -> Result<()> {
-        let is_valid = name.len() <= LONGEST_NAME
-            && name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name
-                .split('_')
-                .all(|part| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
-        if !is_valid {
-            return Err(Error::invalid(format!(
-                "mcp.{name}: a server's name is a letter and then letters, digits, `-` and single inner `_`, \
-                 {LONGEST_NAME} at most"
-            )));
-        }
+        check_name(name)?;
         if !self.url.starts_with("https://") && !self.url.starts_with("http://") {
             return Err(Error::invalid(format!(
                 "mcp.{name}.url: expected a URL that starts with https:// or http://"
@@ -83,6 +72,22 @@ impl Server {
         }
         Ok(())
     }
+}
+
+/// A server's name begins its tools' names, where `__` ends it.
+pub fn check_name(name: &str) -> Result<()> {
+    let is_valid = name.len() <= LONGEST_NAME
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name
+            .split('_')
+            .all(|part| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
+    if !is_valid {
+        return Err(Error::invalid(format!(
+            "mcp.{name}: a server's name is a letter and then letters, digits, `-` and single inner `_`, \
+                 {LONGEST_NAME} at most"
+        )));
+    }
+    Ok(())
 }
 
 /// Some of a server's tools, by the server's own names for them.

@@ -211,11 +211,8 @@ impl Connection {
             match (at(&message, "/method").as_str(), at(&message, "/id")) {
                 (Some(_), Value::Null) => listener(&message),
                 (Some(method), asked) => {
-                    let unknown = RpcError::new(METHOD_NOT_FOUND, "this client declares no capabilities");
                     // If the server needed this, its own answer will say so.
-                    let _ = self
-                        .tell(&response(asked, if method == "ping" { Ok(json!({})) } else { Err(unknown) }))
-                        .await;
+                    let _ = self.tell(&answer_server(method, asked)).await;
                 }
                 (None, answered) if answered == id || answered.is_null() => {
                     if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
@@ -265,6 +262,12 @@ impl Connection {
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value)).chain(own);
         headers.fold(request, |request, (name, value)| request.header(name, value))
     }
+}
+
+/// The response to a request from the server.
+pub fn answer_server(method: &str, id: &Value) -> Value {
+    let unknown = RpcError::new(METHOD_NOT_FOUND, "this client declares no capabilities");
+    response(id, if method == "ping" { Ok(json!({})) } else { Err(unknown) })
 }
 
 /// A request that is sent when this is dropped, and whose answer nobody waits for.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use everturn::clip;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::connection::Transport;
@@ -16,7 +16,7 @@ const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 8 * 1024;
 const LARGEST_SCHEMA: usize = 64 * 1024;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     /// The server's name for it.
     pub name: String,
@@ -55,6 +55,12 @@ impl Definition {
             is_read_only: at(tool, "/annotations/readOnlyHint") == true,
             is_idempotent: at(tool, "/annotations/idempotentHint") == true,
         })
+    }
+
+    /// The model's arguments, under the server's names.
+    pub fn own_arguments(&self, arguments: Map<String, Value>) -> Value {
+        let original = |name: String| self.renamed.get(&name).cloned().unwrap_or(name);
+        arguments.into_iter().map(|(name, value)| (original(name), value)).collect()
     }
 
     /// The model's name for it. It depends on no other tool, so a new catalogue cannot give it to another.

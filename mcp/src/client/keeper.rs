@@ -240,18 +240,13 @@ impl Keeper {
         let (state, stored) = (self.state()?, self.storage.record(CATALOGUE)?);
         let catalogue = stored.map(|bytes| serde_json::from_slice::<Catalogue>(&bytes)).transpose()?;
         let tools: Vec<&String> = catalogue.iter().flat_map(|it| &it.tools).map(|tool| &tool.name).collect();
-        let mut warnings: Vec<String> =
-            catalogue.iter().flat_map(|it| &it.skipped).map(|why| format!("left out {why}")).collect();
-        // A slip in `approval` would otherwise leave a tool unguarded, and nobody would know.
         let named = server
             .approval
             .names()
             .iter()
             .chain(server.replay_safe.names())
             .chain(server.tools.iter().flatten());
-        let missing = named.filter(|name| catalogue.is_some() && !tools.contains(name));
-        warnings
-            .extend(missing.map(|name| format!("the configuration names {name:?}, which it does not have")));
+        let warnings = catalogue.as_ref().map(|it| it.warnings(named)).unwrap_or_default();
         let condition = match (state.is_failing, &catalogue) {
             (true, _) => "failing",
             (_, Some(_)) => "ready",

@@ -8,7 +8,7 @@ use crate::protocol::{at, encode_header};
 
 const MARK: &str = "x-mcp-header";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mirror {
     name: String,
     /// A JSON Pointer into the arguments.

@@ -15,6 +15,7 @@ mod keeper;
 mod mirror;
 mod output;
 mod schema;
+pub mod stdio;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

@@ -21,7 +21,7 @@ const LONGEST_BATCH: usize = 16;
 const CACHE_MS: u32 = 300_000;
 const INSTRUCTIONS: &str = "Hand work to a durable agent: make a session with pi_new_session, then send it \
     pi_prompt. Sessions survive restarts, and work goes on if you disconnect. The agent has a workspace of \
-    its own and cannot see your files.";
+    its own, and sees your files only if `everturn attach` serves its cwd.";
 
 /// Looks up a request header by its lower-case name.
 pub type Headers<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -128,7 +128,7 @@ pub fn describe(conversation: &Conversation) -> Result<Option<Listed>> {
         let environment = view.settings.environment.unwrap_or_default();
         Listed {
             session_id: view.id,
-            cwd: environment.strip_prefix(ENVIRONMENT).unwrap_or("/").to_owned(),
+            cwd: environment.split_once(':').map_or("/", |(_, cwd)| cwd).to_owned(),
             model: view.settings.model.unwrap_or_default(),
             cumulative_cost_usd: view.usage.cost_usd,
             max_cost_usd: view.settings.max_cost_usd,

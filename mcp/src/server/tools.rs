@@ -127,6 +127,15 @@ impl ToolResult {
         Self { text, ..Self::of(json!({ "sessionId": session_id })) }
     }
 
+    /// For `pi_new_session`, when a machine has attached to the session.
+    pub fn created_on(session_id: &str, new: &NewSession, host: &str) -> Self {
+        let text = format!(
+            "Started the session {session_id}. It works on the real files of {} on {host}.",
+            new.cwd()
+        );
+        Self { text, ..Self::created(session_id, new) }
+    }
+
     /// For `pi_prompt`.
     pub fn reported(report: &Report) -> Self {
         let text = match &report.error_message {
