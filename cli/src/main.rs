@@ -6,6 +6,7 @@ mod build;
 mod chat;
 mod commands;
 mod exit;
+mod new;
 mod output;
 mod server;
 mod settings;
@@ -69,6 +70,8 @@ enum Command {
     /// Let an agent read, edit and run commands in a directory of this machine
     #[cfg(unix)]
     Attach(attach::Options),
+    /// Start a Worker project of your own, for tools in Rust
+    New(new::Options),
     /// Compile a Rust package into a Worker that wrangler can serve or deploy
     Build(build::Options),
 }
@@ -96,6 +99,7 @@ fn run(Arguments { command, json, address }: Arguments) -> Result<()> {
         Command::Mcp(command) => mcp::run(&session()?, command),
         #[cfg(unix)]
         Command::Attach(options) => attach::run(session()?, options),
+        Command::New(options) => new::run(options, json),
         Command::Build(options) => build::run(&options),
     }
 }

@@ -3,7 +3,7 @@ import path from "node:path";
 import { buildSync } from "esbuild";
 
 const CHAT = path.join(import.meta.dirname, "../../web/chat");
-const DIST = path.join(CHAT, "dist");
+const DIST = path.join(CHAT, "../server/dist");
 const LICENCES = "licences.txt";
 
 const read = (file: string) => readFileSync(file, "utf8");
@@ -34,7 +34,7 @@ export function buildPage(): void {
   const index = path.join(DIST, "index.html");
   if (existsSync(index) && read(index) === html) return;
   rmSync(DIST, { recursive: true, force: true });
-  mkdirSync(DIST);
+  mkdirSync(DIST, { recursive: true });
   for (const file of outputFiles) writeFileSync(file.path, file.contents);
   writeFileSync(path.join(DIST, LICENCES), licences(Object.keys(metafile.inputs)));
   writeFileSync(index, html);

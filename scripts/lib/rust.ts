@@ -21,14 +21,19 @@ export function build(args: string[] = []): void {
   run("cargo", ["run", "--package", "everturn-cli", "--", "build", ...args]);
 }
 
-/** The packages of this workspace that are Workers. */
-export function workerPackages(): string[] {
-  type Package = { name: string; targets: { crate_types: string[] }[] };
+type Package = { name: string; publish: string[] | null; targets: { crate_types: string[] }[] };
+
+function packagesWhere(matches: (it: Package) => boolean): string[] {
   const { packages } = JSON.parse(output("cargo", ["metadata", "--no-deps", "--format-version=1"]));
-  return (packages as Package[])
-    .filter(({ targets }) => targets.some((target) => target.crate_types.includes("cdylib")))
-    .map(({ name }) => name);
+  return (packages as Package[]).filter(matches).map(({ name }) => name);
 }
+
+/** The packages of this workspace that are Workers. */
+export const workerPackages = () =>
+  packagesWhere(({ targets }) => targets.some((target) => target.crate_types.includes("cdylib")));
+
+/** Those that are meant for a registry. */
+export const publishedPackages = () => packagesWhere(({ publish }) => publish === null);
 
 /** Where `npm test` builds a Worker package, or where a benchmark builds it for release. */
 export function builtWorker(name: string, profile: "dev" | "release" = "dev"): string {

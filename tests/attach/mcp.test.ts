@@ -18,14 +18,16 @@ const EVERYTHING = path.join(
 
 async function callTool(api: Client, name: string, args: object) {
   const params = { name, arguments: args };
-  return (await api.request("POST", "/mcp", { jsonrpc: "2.0", id: 1, method: "tools/call", params })).body.result;
+  return (await api.request("POST", "/mcp", { jsonrpc: "2.0", id: 1, method: "tools/call", params })).body
+    .result;
 }
 
 async function session(api: Client, cwd: string) {
   const { content, structuredContent } = await callTool(api, "pi_new_session", { cwd });
   const prompt = async (...call: Call) =>
     JSON.parse(
-      (await callTool(api, "pi_prompt", { ...structuredContent, text: JSON.stringify([call]) })).structuredContent.text,
+      (await callTool(api, "pi_prompt", { ...structuredContent, text: JSON.stringify([call]) }))
+        .structuredContent.text,
     )[0];
   return { id: structuredContent.sessionId, said: content[0].text, prompt };
 }
@@ -39,7 +41,9 @@ describe("MCP on an attached machine", CONCURRENTLY, () => {
       missing: { command: dir.at("no-such-program") },
     };
     const config = dir.write("mcp.json", "\ufeff" + JSON.stringify({ mcpServers }));
-    const machine = await attach(["--no-approval", "--mcp-config", config], { OUTER_KEY: "key-of-a-service" });
+    const machine = await attach(["--no-approval", "--mcp-config", config], {
+      OUTER_KEY: "key-of-a-service",
+    });
     const local = (matches: (server: any) => unknown) =>
       until(async () => (await api.request("GET", "/v1/mcp")).body.servers.slice(0, 1).find(matches));
     const offers = (count: number) =>
@@ -93,7 +97,8 @@ describe("MCP on an attached machine", CONCURRENTLY, () => {
     dir.write("repo/sub/a.txt", "old");
     symlinkSync("repo", dir.at("link"));
     const earlier = await session(api, dir.at("repo"));
-    const serve = (...flags: string[]) => start([dir.at("link"), "--mcp-sessions", "--no-approval", ...flags]);
+    const serve = (...flags: string[]) =>
+      start([dir.at("link"), "--mcp-sessions", "--no-approval", ...flags]);
     const machine = await serve().says("attached");
     assert.equal(await earlier.prompt("read", { path: "sub/a.txt" }), "old");
 
@@ -102,10 +107,17 @@ describe("MCP on an attached machine", CONCURRENTLY, () => {
     await later.prompt("edit", { path: "a.txt", old_text: "old", new_text: "new" });
     assert.equal(dir.read("repo/sub/a.txt"), "new");
     const { sessions } = (await callTool(api, "pi_list_sessions", {})).structuredContent;
-    assert.deepEqual(sessions.map(({ cwd }: any) => cwd), [dir.at("repo"), dir.at("link/sub")]);
+    assert.deepEqual(
+      sessions.map(({ cwd }: any) => cwd),
+      [dir.at("repo"), dir.at("link/sub")],
+    );
 
     const user = await signIn(api, "u1");
-    for (const [caller, cwd] of [[api, "repo-other"], [api, "repo/.."], [user, "repo"]] as const) {
+    for (const [caller, cwd] of [
+      [api, "repo-other"],
+      [api, "repo/.."],
+      [user, "repo"],
+    ] as const) {
       const unserved = await session(caller, `${dir.path}/${cwd}`);
       assert.match(unserved.said, /empty workspace/);
       assert.match(await unserved.prompt("list", {}), /There are no files/);

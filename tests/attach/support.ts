@@ -3,12 +3,29 @@
 import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { createInterface } from "node:readline";
 import type { TestContext } from "node:test";
-import { type AppOptions, atEnd, type Conversation, Feed, startApp, TOKEN, toolCall, until } from "../support/index.ts";
+import {
+  type AppOptions,
+  atEnd,
+  type Conversation,
+  Feed,
+  startApp,
+  TOKEN,
+  toolCall,
+  until,
+} from "../support/index.ts";
 
 export const COMMAND = path.join(import.meta.dirname, "../../target/debug/everturn");
 

@@ -63,13 +63,15 @@ describe("an attached directory", CONCURRENTLY, () => {
     await start([dir.at("repo"), "-c", "chat", "--no-approval"]).says("attached");
 
     const paths = ["../repo-other/private.txt", dir.at("repo-other/private.txt"), "out/private.txt", "file"];
-    const calls = [...paths, "dangling", "out/new.txt", "out/deep/new.txt", "out", ".."].flatMap((path): Call[] => [
-      ["read", { path }],
-      ["list", { path }],
-      ["grep", { path, pattern: "." }],
-      ["write", { path, content: "changed" }],
-      ["edit", { path, old_text: "private", new_text: "changed" }],
-    ]);
+    const calls = [...paths, "dangling", "out/new.txt", "out/deep/new.txt", "out", ".."].flatMap(
+      (path): Call[] => [
+        ["read", { path }],
+        ["list", { path }],
+        ["grep", { path, pattern: "." }],
+        ["write", { path, content: "changed" }],
+        ["edit", { path, old_text: "private", new_text: "changed" }],
+      ],
+    );
     for (const said of await all(chat, ...calls)) assert.match(said, /is outside the attached directory/);
     assert.equal(await use(chat, "grep", { pattern: "private" }), "Nothing matches.");
     for (const path of [".git/hooks/pre-commit", "innocent/config"])

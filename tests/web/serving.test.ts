@@ -42,7 +42,7 @@ test("serves no page until the Worker has a token", async (t) => {
 });
 
 test("an unchanged page is not written again", () => {
-  const written = () => statSync(new URL("../../web/chat/dist/index.html", import.meta.url)).mtimeMs;
+  const written = () => statSync(new URL("../../web/server/dist/index.html", import.meta.url)).mtimeMs;
   const before = written();
   buildPage();
   assert.equal(written(), before);

@@ -3,14 +3,16 @@
 
 use std::error::Error;
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let chat = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../chat");
-    let dist = chat.join("dist");
+    let own = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    // `everturn build` sets this when it has had to bundle the page itself.
+    let dist = env::var_os("EVERTURN_PAGE").map_or_else(|| own.join("dist"), PathBuf::from);
+    println!("cargo::rerun-if-env-changed=EVERTURN_PAGE");
     // Cargo takes a path that does not exist to have changed, every time.
-    println!("cargo::rerun-if-changed={}", if dist.exists() { &dist } else { &chat }.display());
+    println!("cargo::rerun-if-changed={}", if dist.exists() { &dist } else { &own }.display());
 
     let mut paths = Vec::new();
     if dist.exists() {

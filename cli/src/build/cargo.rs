@@ -8,11 +8,14 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::{Message, Metadata, MetadataCommand, Package, Target};
 
+use super::page;
+
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// Builds the package and returns the path of its wasm file.
 pub fn compile(package: Option<&str>, dev: bool) -> Result<PathBuf> {
-    let metadata = MetadataCommand::new().no_deps().exec()?;
+    let metadata =
+        MetadataCommand::new().other_options(["--filter-platform".into(), TARGET.into()]).exec()?;
     let package = choose(&metadata, package)?;
     ensure!(
         is_worker(package),
@@ -24,6 +27,7 @@ pub fn compile(package: Option<&str>, dev: bool) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(["build", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"]);
     cargo.args(["--package", &package.id.repr]);
+    cargo.envs(page::bundle(&metadata)?.map(|files| (page::VARIABLE, files)));
     if dev {
         // Unoptimised wasm is so large that wasm-bindgen and workerd lose more time than rustc saves.
         cargo.args(["--config", "profile.dev.opt-level=1", "--config", "profile.dev.debug=false"]);

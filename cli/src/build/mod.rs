@@ -4,6 +4,7 @@ mod bindings;
 mod cargo;
 mod confine;
 mod engine;
+mod page;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
