@@ -46,8 +46,9 @@ test("a new project follows this one's versions, and overwrites nothing", (t) =>
     JSON.parse(own("package.json")).devDependencies,
     JSON.parse(dir.read("My Shop/package.json")).devDependencies,
   );
-  for (const line of dir.read("My Shop/Cargo.toml").match(/^(worker|schemars) = .*$/gm)!)
-    assert.ok(own("Cargo.toml").includes(line), line);
+  const versions = (toml: string) =>
+    ["worker", "schemars"].map((name) => toml.match(RegExp(`^${name} = .*?"([\\d.]+)"`, "m"))![1]);
+  assert.deepEqual(versions(dir.read("My Shop/Cargo.toml")), versions(own("Cargo.toml")));
 
   const token = dir.read("My Shop/.dev.vars");
   for (const [name, problem] of [
