@@ -9,12 +9,12 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: { seconds: { type: "string", default: "60" } },
 });
-const BUILD = ["--sanitizer=none", "--codegen-units=16", "parsers"];
 const DICTIONARY = "fuzz/target/words.dict";
 
 // The versions that ship are the ones to fuzz.
 copyFileSync("Cargo.lock", "fuzz/Cargo.lock");
-run("cargo", ["fuzz", "build", ...BUILD]);
+run("cargo", ["fuzz", "build", "--sanitizer=none", "--codegen-units=16", "--target-dir=fuzz/target"]);
+const [program] = globSync("fuzz/target/*/release/parsers");
 
 // Without a sanitizer the fuzzer cannot see strings being compared, so it is given the words in the sources.
 const sources = globSync("{providers,mcp,channels,extensions,codemode,.}/src/**/*.rs");
@@ -24,11 +24,11 @@ writeFileSync(DICTIONARY, [...words].join("\n"));
 
 for (const parser of positionals.length > 0 ? positionals : readdirSync("fuzz/seeds")) {
   const corpus = `fuzz/corpus/${parser}`;
-  mkdirSync(corpus, { recursive: true });
+  for (const directory of [corpus, "fuzz/artifacts"]) mkdirSync(directory, { recursive: true });
   const options = [`-max_total_time=${values.seconds}`, "-timeout=20", `-dict=${DICTIONARY}`];
   const { status, stderr } = spawnSync(
-    "cargo",
-    ["fuzz", "run", ...BUILD, corpus, `fuzz/seeds/${parser}`, "--", ...options],
+    program,
+    [...options, `-artifact_prefix=fuzz/artifacts/${parser}-`, corpus, `fuzz/seeds/${parser}`],
     { env: { ...process.env, PARSER: parser }, encoding: "utf8", maxBuffer: Infinity },
   );
   if (status === 0) console.log(`${parser}: ${stderr.match(/Done (\d+) runs/)?.[1]} executions`);
