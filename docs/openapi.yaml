@@ -408,7 +408,7 @@ components:
     slack: { type: apiKey, in: header, name: X-Slack-Signature, description: Slack's signature of the request }
 
   parameters:
-    id: { name: id, in: path, required: true, description: The caller chooses it, schema: { type: string, maxLength: 256 } }
+    id: { name: id, in: path, required: true, description: The caller chooses it, schema: { type: string, maxLength: 256, examples: [hello] } }
     task: { name: task, in: path, required: true, schema: { type: string } }
     name: { name: name, in: path, required: true, schema: { type: string } }
     child: { name: child, in: path, required: true, schema: { type: integer } }
@@ -455,49 +455,55 @@ components:
       unevaluatedProperties: false
       allOf: [{ $ref: "#/components/schemas/SettingsFields" }]
       required: [id]
+      examples: [{ id: branch }]
       properties:
         id: { type: string }
-        at: { type: integer, description: The last inherited entry. The default is the newest }
+        at: { type: [integer, "null"], description: The last inherited entry. The default is the newest }
     MessageFields:
       properties:
         content:
           oneOf:
-            - type: string
+            - type: [string, "null"]
             - type: array
               items: { oneOf: [{ $ref: "#/components/schemas/TextBlock" }, { $ref: "#/components/schemas/ImageBlock" }] }
-        request_id: { type: string, description: "Becomes the submission's id, and runs once" }
-        author: { type: string }
-        when_busy: { enum: [follow_up, steer, reject], default: follow_up }
-        append_only: { type: boolean, description: "Store it, and do not ask the model" }
-        rewind_to: { type: integer, description: First hide what follows this entry }
-    Message: { type: object, unevaluatedProperties: false, allOf: [{ $ref: "#/components/schemas/MessageFields" }] }
+        request_id: { type: [string, "null"], description: "Becomes the submission's id, and runs once" }
+        author: { type: [string, "null"] }
+        when_busy: { enum: [follow_up, steer, reject, null], default: follow_up }
+        append_only: { type: [boolean, "null"], description: "Store it, and do not ask the model" }
+        rewind_to: { type: [integer, "null"], description: First hide what follows this entry }
+    Message:
+      type: object
+      unevaluatedProperties: false
+      allOf: [{ $ref: "#/components/schemas/MessageFields" }]
+      examples: [{ content: "What time is it?", request_id: first }]
     Reset:
       type: object
       additionalProperties: false
-      properties: { note: { type: string }, request_id: { type: string } }
+      properties: { note: { type: [string, "null"] }, request_id: { type: [string, "null"] } }
     Rewind:
       type: object
       additionalProperties: false
       required: [to]
-      properties: { to: { type: integer }, request_id: { type: string } }
-    Compact: { type: object, additionalProperties: false, properties: { focus: { type: string } } }
+      properties: { to: { type: integer }, request_id: { type: [string, "null"] } }
+    Compact: { type: object, additionalProperties: false, properties: { focus: { type: [string, "null"] } } }
     Decide:
       type: object
       additionalProperties: false
       required: [approved]
-      properties: { approved: { type: boolean }, reason: { type: string } }
+      properties: { approved: { type: boolean }, reason: { type: [string, "null"] } }
     Schedule:
       description: Takes one of `in_seconds`, `at` and `cron`
       type: object
       additionalProperties: false
       required: [prompt]
+      examples: [{ prompt: Remind me, in_seconds: 3600 }]
       properties:
         name: { type: string, description: The path's is used instead }
         prompt: { type: string }
-        in_seconds: { type: integer }
-        at: { type: string, examples: ["2030-05-01T09:00"] }
-        cron: { type: string, examples: ["0 9 * * MON-FRI"] }
-        time_zone: { type: string, default: UTC }
+        in_seconds: { type: [integer, "null"] }
+        at: { type: [string, "null"], examples: ["2030-05-01T09:00"] }
+        cron: { type: [string, "null"], examples: ["0 9 * * MON-FRI"] }
+        time_zone: { type: [string, "null"], default: UTC }
 
     # Conversations
     Status: { enum: [idle, running, waiting, paused] }
@@ -825,10 +831,10 @@ components:
       required: [user]
       properties:
         user: { type: string, pattern: "^[^~]+$" }
-        conversation: { type: string, description: "The one that it reaches, in place of the ids that start with `USER~`" }
-        rights: { $ref: "#/components/schemas/Rights", default: [read, write] }
-        ttl_seconds: { type: integer, minimum: 1, maximum: 604800, default: 3600 }
-        daily_budget_usd: { type: number, exclusiveMinimum: 0 }
+        conversation: { type: [string, "null"], description: "The one that it reaches, in place of the ids that start with `USER~`" }
+        rights: { oneOf: [{ $ref: "#/components/schemas/Rights" }, { type: "null" }], default: [read, write] }
+        ttl_seconds: { type: [integer, "null"], minimum: 1, maximum: 604800, default: 3600 }
+        daily_budget_usd: { type: [number, "null"], exclusiveMinimum: 0 }
     Token:
       type: object
       additionalProperties: false
@@ -869,12 +875,13 @@ components:
       type: object
       additionalProperties: true
       required: [id]
+      examples: [{ id: hello, messages: [{ id: first, role: user, parts: [{ type: text, text: Hello }] }] }]
       properties:
         id: { type: string }
         messages: { type: array, items: { type: object } }
-        message: { type: object, description: "The last one, in place of `messages`" }
-        trigger: { enum: [submit-message, regenerate-message], default: submit-message }
-        messageId: { type: string }
+        message: { type: [object, "null"], description: "The last one, in place of `messages`" }
+        trigger: { enum: [submit-message, regenerate-message, null], default: submit-message }
+        messageId: { type: [string, "null"] }
     ChatPage:
       type: object
       additionalProperties: false
@@ -952,15 +959,15 @@ components:
     # MCP
     JsonRpc:
       type: object
-      additionalProperties: false
+      additionalProperties: true
       required: [jsonrpc]
       properties:
         jsonrpc: { const: "2.0" }
         id: { type: [string, integer, "null"] }
         method: { type: string }
-        params: { type: object }
-        result: { type: object }
-        error: { type: object }
+        params: { type: [object, "null"] }
+        result: { type: [object, "null"] }
+        error: { type: [object, "null"] }
     McpServers:
       type: object
       additionalProperties: false

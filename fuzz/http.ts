@@ -13,8 +13,9 @@ build(["--dev", "--out-dir", builtWorker("everturn-app")]);
 // As in any end-to-end test, a panic, an uncaught error or a request that the model refuses is a failure too.
 test("the API does what docs/openapi.yaml says", async (t) => {
   const mcp = await startMcp(t, 2026, [tool("find")]);
-  const { chat, worker } = await startApp(t, { config: { mcp: { known: { url: mcp.url } } } });
-  await chat.answer("Hello", { request_id: "known" });
+  const { api, worker } = await startApp(t, { config: { mcp: { known: { url: mcp.url } } } });
+  // The id in the file's examples.
+  await api.conversation("hello").answer("Hello");
   const target = ["../docs/openapi.yaml", `--url=${worker.url}`, `--header=Authorization: Bearer ${TOKEN}`];
   const child = spawn("schemathesis", ["run", ...target, ...process.argv.slice(2)], {
     cwd: import.meta.dirname,

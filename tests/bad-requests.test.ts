@@ -105,8 +105,9 @@ describe("bad input", CONCURRENTLY, () => {
   });
 
   test("a wrong method is told the right ones", async (t) => {
-    const { chat } = await startApp(t);
+    const { api, chat } = await startApp(t);
     assert.equal((await chat.request("POST")).headers.get("allow"), "GET, PUT, DELETE");
+    assert.equal((await api.request("GET", "/slack/events")).headers.get("allow"), "POST");
   });
 
   test("an id must be one short line of UTF-8", async (t) => {

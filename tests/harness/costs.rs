@@ -82,3 +82,22 @@ fn waking_and_forking_cost_the_same_at_any_length() {
         assert_eq!((long.0.written, long.1.written), (1, 5));
     });
 }
+
+#[test]
+fn contexts_share_one_bound_on_memory_though_no_conversation_is_dropped() {
+    sim::run(async |world: World| {
+        let mut config = Config::default();
+        config.cache = everturn::ContextCache::new(100_000);
+        world.deploy(config);
+        world.script(|_| Response::text("Noted").over(Duration::ZERO));
+        let chats: Vec<_> = (0..5).map(|n| world.client(&format!("chat-{n}"))).collect();
+        for chat in &chats {
+            chat.ask(&"x".repeat(40_000)).await;
+        }
+        let mut read = Vec::new();
+        for chat in chats.iter().rev() {
+            read.push(rows_of(chat, chat.ask("more")).await.read);
+        }
+        assert!(read[0] == read[1] && read[2..].iter().all(|rows| *rows > read[0]), "{read:?}");
+    });
+}

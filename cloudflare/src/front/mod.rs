@@ -71,7 +71,7 @@ pub fn is_configured(env: &Env) -> bool {
 }
 
 async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>) -> Reply {
-    if let Some(route) = slack::Route::of(request, target) {
+    if let Some(route) = slack::Route::of(target) {
         return slack::receive(route, request, env).await;
     }
     let caller = match by {

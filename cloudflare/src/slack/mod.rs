@@ -23,18 +23,20 @@ pub enum Route {
 }
 
 impl Route {
-    pub fn of(request: &Request, target: &str) -> Option<Self> {
-        let route = match target.split('?').next()?.trim_end_matches('/') {
-            "slack/events" => Self::Events,
-            "slack/interactions" => Self::Interactions,
-            _ => return None,
-        };
-        (request.inner().method() == "POST").then_some(route)
+    pub fn of(target: &str) -> Option<Self> {
+        match target.split('?').next()?.trim_end_matches('/') {
+            "slack/events" => Some(Self::Events),
+            "slack/interactions" => Some(Self::Interactions),
+            _ => None,
+        }
     }
 }
 
 /// Answers Slack, once what it sent is stored.
 pub async fn receive(route: Route, request: &Request, env: &Env) -> Reply {
+    if request.inner().method() != "POST" {
+        return Err(Refusal::wrong_method("POST".to_owned()));
+    }
     let unauthorized = |message: &str| Refusal::new(401, "unauthorized", message);
     let header = |name| request.headers().get(name).ok().flatten();
     let signature = Signature::from_headers(header, platform::now());

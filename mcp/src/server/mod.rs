@@ -102,10 +102,12 @@ pub fn receive(headers: Headers<'_>, body: &[u8]) -> Result<Vec<Request>, Reject
 
 fn read(headers: Headers<'_>, message: &Value) -> Result<Option<Request>, Rejection> {
     let is_response = message.get("result").or(message.get("error")).is_some();
-    let (method, id) = match (at(message, "/jsonrpc") == "2.0", at(message, "/method"), message.get("id")) {
-        (true, Value::String(method), Some(id)) if is_id(id) => (method.as_str(), id),
-        (true, Value::String(_), None) => return Ok(None),
-        (true, Value::Null, _) if is_response => return Ok(None),
+    let is_sound = at(message, "/jsonrpc") == "2.0"
+        && ["params", "result", "error"].iter().all(|field| message.get(field).is_none_or(|it| it.is_object() || it.is_null()));
+    let (method, id) = match (is_sound, message.get("method"), message.get("id")) {
+        (true, Some(Value::String(method)), Some(id)) if is_id(id) => (method.as_str(), id),
+        (true, Some(Value::String(_)), None) => return Ok(None),
+        (true, None, id) if is_response && id.is_none_or(|id| id.is_null() || is_id(id)) => return Ok(None),
         _ => return Err(Rejection::malformed(INVALID_REQUEST, "not a JSON-RPC 2.0 message")),
     };
     let (params, meta) = (at(message, "/params"), at(message, "/params/_meta"));
@@ -186,5 +188,5 @@ fn check_envelope(headers: Headers<'_>, method: &str, params: &Value) -> Result<
 }
 
 fn is_id(value: &Value) -> bool {
-    value.is_string() || value.is_number()
+    value.is_string() || value.is_i64() || value.is_u64()
 }

@@ -3,5 +3,6 @@
 
 mod client;
 mod keeper;
+mod messages;
 mod outside;
 mod sessions;
