@@ -498,7 +498,7 @@ components:
       required: [prompt]
       examples: [{ prompt: Remind me, in_seconds: 3600 }]
       properties:
-        name: { type: string, description: The path's is used instead }
+        name: { description: The path's is used instead }
         prompt: { type: string }
         in_seconds: { type: [integer, "null"] }
         at: { type: [string, "null"], examples: ["2030-05-01T09:00"] }

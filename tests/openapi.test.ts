@@ -118,7 +118,7 @@ describe("the OpenAPI file", () => {
       ["src/conversation/view.rs", "Status", schemas.Status.enum],
       ["src/conversation/view.rs", "TaskStatus", schemas.Task.properties.status.enum],
       ["src/agent/submission.rs", "Progress", schemas.Submission.properties.status.enum],
-      ["src/agent/input.rs", "WhenBusy", schemas.MessageFields.properties.when_busy.enum],
+      ["src/agent/input.rs", "WhenBusy", schemas.MessageFields.properties.when_busy.enum.filter(Boolean)],
       ["src/model/response.rs", "Stop", schemas.Stop.enum],
       ["src/model/request.rs", "Thinking", schemas.SettingsFields.properties.thinking.enum.filter(Boolean)],
       ["cloudflare/src/access/mod.rs", "Right", schemas.Rights.items.enum],

@@ -1,12 +1,16 @@
 //! Reading JSON that people wrote, with errors that say where it is wrong.
 
 use everturn::{Error, Result};
-use serde::de::DeserializeOwned;
+use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::Value;
 
 /// An empty text is an empty object.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_end();
+    // Serde would fill a struct from a list, field by field.
+    if bytes.trim_ascii_start().starts_with(b"[") && !fields_of::<T>().is_empty() {
+        return Err(Error::invalid("expected an object, not a list"));
+    }
     let mut reader = serde_json::Deserializer::from_slice(if bytes.is_empty() { b"{}" } else { bytes });
     let value = serde_path_to_error::deserialize(&mut reader).map_err(explain)?;
     reader.end().map(|()| value).map_err(|error| Error::invalid(format!("not valid JSON: {error}")))
@@ -24,5 +28,37 @@ fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
         Error::invalid(error)
     } else {
         Error::invalid(format!("not valid JSON: {}", error.inner()))
+    }
+}
+
+/// The names of a struct's fields. Any other type has none.
+pub fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut fields: &[&str] = &[];
+    drop(T::deserialize(Probe(&mut fields)));
+    fields
+}
+
+struct Probe<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for Probe<'_> {
+    type Error = de::value::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom(""))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        *self.0 = fields;
+        self.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }

@@ -82,16 +82,12 @@ pub struct Decide {
 
 /// Sets the fields given. `null` makes one follow the configuration again.
 pub fn patched(settings: &Settings, patch: Map<String, Value>) -> Result<Settings> {
-    let mut fields: Map<String, Value> = json::convert(serde_json::to_value(settings)?)?;
-    let given: Vec<String> =
-        patch.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name.clone()).collect();
-    fields.extend(patch);
-    let settings: Settings = json::convert(Value::Object(fields))?;
-    let understood = serde_json::to_value(&settings)?;
-    match given.iter().find(|name| understood.get(name).is_none()) {
-        Some(unknown) => Err(Error::invalid(format!("unknown field `{unknown}`"))),
-        None => Ok(settings),
+    if let Some(unknown) = patch.keys().find(|name| !json::fields_of::<Settings>().contains(&name.as_str())) {
+        return Err(Error::invalid(format!("unknown field `{unknown}`")));
     }
+    let mut fields: Map<String, Value> = json::convert(serde_json::to_value(settings)?)?;
+    fields.extend(patch);
+    json::convert(Value::Object(fields))
 }
 
 /// A string, or a list of blocks. Written out because a derived version could not say what is wrong with a block.

@@ -103,7 +103,9 @@ pub fn receive(headers: Headers<'_>, body: &[u8]) -> Result<Vec<Request>, Reject
 fn read(headers: Headers<'_>, message: &Value) -> Result<Option<Request>, Rejection> {
     let is_response = message.get("result").or(message.get("error")).is_some();
     let is_sound = at(message, "/jsonrpc") == "2.0"
-        && ["params", "result", "error"].iter().all(|field| message.get(field).is_none_or(|it| it.is_object() || it.is_null()));
+        && ["params", "result", "error"]
+            .iter()
+            .all(|field| message.get(field).is_none_or(|it| it.is_object() || it.is_null()));
     let (method, id) = match (is_sound, message.get("method"), message.get("id")) {
         (true, Some(Value::String(method)), Some(id)) if is_id(id) => (method.as_str(), id),
         (true, Some(Value::String(_)), None) => return Ok(None),
