@@ -108,6 +108,8 @@ pub struct Omitted {
 
 /// Tokenizers give about 4 bytes a token for English and 3 for code or Chinese. Guessing high is the safe side.
 pub(crate) const BYTES_PER_TOKEN: usize = 3;
+/// A call's id, and the note that stands in for its result if a rewind or a fork has hidden that.
+pub(crate) const BYTES_PER_CALL: usize = 48;
 const TOKENS_PER_IMAGE: usize = 1600;
 
 /// How much room something takes in memory and in a request.
@@ -174,7 +176,9 @@ impl Entry {
             size.replay += block.replay().map_or(0, json_size);
             match block {
                 Block::Text { text, .. } | Block::Thinking { text, .. } => size.text += text.len(),
-                Block::ToolCall(call) => size.text += call.name.len() + fields_size(&call.arguments),
+                Block::ToolCall(call) => {
+                    size.text += BYTES_PER_CALL + call.name.len() + fields_size(&call.arguments)
+                }
                 Block::Image(image) => {
                     size.add(Size { images: 1, image_bytes: image.data.len(), ..Size::default() })
                 }

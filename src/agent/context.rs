@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use crate::core::Core;
-use crate::entry::Size;
+use crate::entry::{BYTES_PER_CALL, Size};
 use crate::model::Prompt;
 use crate::state::{keys, read_entry};
 use crate::storage::Scan;
@@ -52,6 +52,7 @@ impl Context {
         for entry in self.entries.iter().rev().filter(|entry| !entry.aborted || entry.stopped) {
             // A count from before a compaction includes what the summary replaced.
             if let Some(usage) = entry.usage.filter(|_| entry.seq > compacted_at && !entry.aborted) {
+                uncounted.text += entry.calls().count() * BYTES_PER_CALL;
                 return usage.tokens().saturating_add(uncounted.tokens());
             }
             uncounted.add(entry.size());

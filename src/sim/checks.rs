@@ -8,7 +8,7 @@ use futures::FutureExt;
 use serde_json::{Value, json};
 
 use super::object::Object;
-use super::{World, fail, passed};
+use super::{Asked, World, fail, passed};
 use crate::model::Usage;
 use crate::state::{family, keys, read_entry};
 use crate::storage::{SEQ_END, Scan, Storage, Write};
@@ -279,16 +279,18 @@ impl Object {
 
     fn check_spend(&self, counted: Usage) {
         let (asked, seen) = (self.world.0.models.asked.borrow(), self.seen.borrow());
-        let (mut input_tokens, mut known) = (0, Usage::default());
-        for asked in seen.requests.iter().filter_map(|index| asked.get(*index)) {
-            input_tokens += asked.billed.input_tokens;
-            if asked.is_accountable {
-                known += asked.billed;
-                let is_within = asked.cap.is_none_or(|cap| known.cost_usd <= cap);
-                self.require(is_within, || {
-                    format!("${} was billed under a cap of {:?}", known.cost_usd, asked.cap)
-                });
-            }
+        let all = || seen.requests.iter().filter_map(|index| asked.get(*index));
+        let input_tokens: u64 = all().map(|asked| asked.billed.input_tokens).sum();
+        let mut known = Usage::default();
+        for asked in all().filter(|asked| asked.is_accountable) {
+            known += asked.billed;
+            // A cap cannot bound a request that was in flight when it was set.
+            let is_unbounded = |other: &Asked| other.cap != asked.cap && other.closed_at >= Some(asked.at);
+            let is_within = asked.cap.is_none_or(|cap| known.cost_usd <= cap)
+                || all().any(|other| other.at <= asked.at && is_unbounded(other));
+            self.require(is_within, || {
+                format!("${} was billed under a cap of {:?}", known.cost_usd, asked.cap)
+            });
         }
         let is_counted = counted.input_tokens >= input_tokens
             && counted.output_tokens >= known.output_tokens

@@ -56,7 +56,8 @@ impl Provider for Scripted {
         }
         let process = self.0.0.current.borrow().clone();
         let process = process.unwrap_or_else(|| fail("a model was asked from outside any conversation"));
-        let (asked, cache_key) = (Asked::new(request), request.cache_key.to_owned());
+        let (asked, cache_key) =
+            (Asked { cap: cap(&process), ..Asked::new(request) }, request.cache_key.to_owned());
         let connect = async move {
             process.gate().await;
             let connection = Connection::open(&process, asked, info, cache_key);
@@ -86,8 +87,7 @@ impl Connection {
         let (world, object) = (&process.world, &process.object);
         let models = &world.0.models;
         (asked.conversation, asked.at) = (object.name.clone(), world.now());
-        asked.cap =
-            object.still().view(ConversationId::ROOT).ok().and_then(|view| view.settings.max_cost_usd);
+        asked.cap = asked.cap.filter(|before| Some(*before) == cap(process));
         let mut input = Usage { input_tokens: input_tokens(&asked), ..Usage::default() };
         let Response { reply, duration, ending } = respond(world, &asked, &info, input.input_tokens);
 
@@ -150,6 +150,10 @@ impl Drop for Connection {
         self.update(|asked| asked.closed_at = Some(self.world.now()));
         self.world.0.changed.ring();
     }
+}
+
+fn cap(process: &Process) -> Option<f64> {
+    process.object.still().view(ConversationId::ROOT).ok()?.settings.max_cost_usd
 }
 
 fn respond(world: &World, asked: &Asked, info: &ModelInfo, input_tokens: u64) -> Response {
