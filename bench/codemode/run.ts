@@ -2,7 +2,7 @@
 //
 // What the engine adds to a cold start that runs no script, and what a script costs. Linux only.
 
-import { cpSync, globSync, mkdtempDisposableSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempDisposableSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import {
@@ -15,6 +15,7 @@ import {
   variables,
 } from "../../tests/support/index.ts";
 import { Workerd } from "../../tests/support/workerd.ts";
+import { cpu } from "../readings.ts";
 
 const ROUNDS = 21;
 const build = process.argv[2] ?? builtWorker("everturn-app");
@@ -31,23 +32,18 @@ model.respond(({ results, lastUserText: code }) =>
 );
 const vars = variables({ model, tools }, { config: { extensions: ["codemode"] } });
 
-function cpuMs({ pid }: Workerd): number {
-  const threads = globSync(`/proc/${pid}/task/*/schedstat`);
-  return threads.reduce((sum, file) => sum + parseInt(readFileSync(file, "utf8")) / 1e6, 0);
-}
-
 const samples = new Map<string, number[]>();
 const note = (name: string, ms: number) => samples.set(name, [...(samples.get(name) ?? []), ms]);
 
 for (let round = 0; round < ROUNDS; round++) {
   for (const [name, dir] of Object.entries({ "no engine": bare.path, engine: build })) {
     await using worker = await Workerd.start({ build: dir, vars });
-    note(`start, ${name}`, cpuMs(worker));
+    note(`start, ${name}`, cpu(worker));
     const chat = new Client(worker, TOKEN).conversation();
     const time = async (label: string, message: string) => {
-      const before = cpuMs(worker);
+      const before = cpu(worker);
       await chat.answer(message);
-      note(label, cpuMs(worker) - before);
+      note(label, cpu(worker) - before);
     };
     await time(`first answer, ${name}`, "Hello");
     if (dir !== build) continue;

@@ -1,9 +1,9 @@
 // npm run bench:storage
 
-import { availableParallelism, cpus } from "node:os";
 import { output } from "../../scripts/lib/run.ts";
 import { build, builtWorker } from "../../scripts/lib/rust.ts";
 import { Workerd } from "../../tests/support/workerd.ts";
+import { format, printTable } from "../readings.ts";
 
 type Timings = [workload: string, microseconds: number][];
 
@@ -19,12 +19,8 @@ const [timings] = (await response.json()) as unknown[];
 if (!Array.isArray(timings)) throw new Error(JSON.stringify(timings));
 results["Durable Object"] = timings;
 
-const format = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 }).format;
 const columns = Object.values(results);
-const rows = [
+printTable(
   ["Microseconds to", ...Object.keys(results)],
-  ["---", ...columns.map(() => "---:")],
-  ...columns[0].map(([workload], row) => [workload, ...columns.map((column) => format(column[row][1]))]),
-];
-console.log(`${availableParallelism()} cores of ${cpus()[0].model}\n`);
-for (const cells of rows) console.log(`| ${cells.join(" | ")} |`);
+  columns[0].map(([workload], row) => [workload, ...columns.map((column) => format(column[row][1]))]),
+);

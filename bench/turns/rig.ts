@@ -1,12 +1,13 @@
-// What the scenarios share: the model, turns, and readings of the workerd process. Linux only.
+// What the scenarios share: the model, and turns.
 
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Workerd } from "../../tests/support/workerd.ts";
+import { cpu } from "../readings.ts";
 import { now, question, type Script, type Served, WIDTH } from "./script.ts";
-import type { Chat } from "./systems.ts";
+import type { Chat, System } from "./systems.ts";
 
 const server = fork(`${import.meta.dirname}/model.ts`);
 const [{ port }] = await once(server, "message");
@@ -14,6 +15,10 @@ server.unref();
 server.channel?.unref();
 
 export const MODEL_URL = `http://127.0.0.1:${port}/v1`;
+
+export const PLAIN = { deltas: 200 };
+/** Long enough for what a turn leaves behind, such as its alarm, so that this is counted too. */
+export const AFTERMATH_MS = 1500;
 
 export async function served(id: string): Promise<Served[]> {
   return (await (await fetch(`http://127.0.0.1:${port}/${id}`)).json()) as Served[];
@@ -46,18 +51,24 @@ export async function lags({ id, seenAt }: Finished): Promise<number[]> {
   return seenAt.map((at, index) => at - sentAt[index]);
 }
 
-/** Of all its threads, in milliseconds. */
-export function cpu({ pid }: Workerd): number {
-  const nanoseconds = (thread: string) =>
-    Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]);
-  return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + nanoseconds(thread), 0) / 1e6;
+export async function connect(
+  system: System,
+  worker: Workerd,
+  prefix: string,
+  count: number,
+): Promise<Chat[]> {
+  const chats = [];
+  for (let index = 0; index < count; index++) chats.push(await system.connect(worker, prefix + index));
+  return chats;
 }
 
-/** Resident memory, in MiB. */
-export function memory({ pid }: Workerd): number {
-  return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) / 1024;
-}
-
-export function percentile(values: number[], share: number): number {
-  return values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(values.length * share))];
+/** CPU for each turn, with the conversations taking turns one at a time. */
+export async function rounds(worker: Workerd, chats: Chat[], count: number, script: Script): Promise<number> {
+  const before = cpu(worker);
+  let last;
+  for (let round = 0; round < count; round++) for (const chat of chats) last = await turn(chat, script);
+  await sleep(AFTERMATH_MS);
+  const used = cpu(worker) - before;
+  assert.equal((await served(last!.id)).at(-1)!.results, script.calls ?? 0);
+  return used / (count * chats.length);
 }

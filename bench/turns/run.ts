@@ -1,10 +1,10 @@
 // npm run bench -- [--systems everturn,pi,cloudflare] [--only plain,tool,...] [--repeats 3] [--check]
 
 import { existsSync } from "node:fs";
-import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { fail, run } from "../../scripts/lib/run.ts";
-import { MODEL_URL, percentile } from "./rig.ts";
+import { format, percentile, printTable } from "../readings.ts";
+import { MODEL_URL } from "./rig.ts";
 import { type Figures, scenarios } from "./scenarios.ts";
 import { cloudflare, everturn, PEERS, pi, type System } from "./systems.ts";
 
@@ -48,12 +48,7 @@ for (const [name, scenario] of choose(values.only, scenarios)) {
   }
 }
 
-const format = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
-const names = contenders.map(({ system }) => system.name);
-const table = [
-  ["", ...names],
-  ["---", ...names.map(() => "---:")],
-];
+const table: string[][] = [];
 for (const row of new Set(contenders.flatMap(({ runs }) => runs.flatMap(Object.keys)))) {
   const [ours, ...theirs] = contenders.map(({ runs }) =>
     percentile(
@@ -65,6 +60,5 @@ for (const row of new Set(contenders.flatMap(({ runs }) => runs.flatMap(Object.k
     figure ? `${format(figure)} (${(figure / ours).toFixed(1)}×)` : String(figure ?? "");
   table.push([row, format(ours), ...theirs.map(compare)]);
 }
-console.log(`${availableParallelism()} cores of ${cpus()[0].model}\n`);
-for (const cells of table) console.log(`| ${cells.join(" | ")} |`);
+printTable(["", ...contenders.map(({ system }) => system.name)], table);
 process.exit();

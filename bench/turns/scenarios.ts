@@ -3,35 +3,17 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Options, Workerd } from "../../tests/support/workerd.ts";
-import { cpu, lags, memory, percentile, served, turn } from "./rig.ts";
+import { cpu, memory, percentile } from "../readings.ts";
+import { bill, billed } from "./bill.ts";
+import { AFTERMATH_MS, connect, lags, PLAIN, rounds, served, turn } from "./rig.ts";
 import { now, type Script } from "./script.ts";
-import { type Chat, emptyObject, everturn, type System } from "./systems.ts";
+import { emptyObject, everturn, type System } from "./systems.ts";
 
 export type Figures = Record<string, number>;
 type Scenario = (system: System, options: Options) => Promise<Figures>;
 
-const PLAIN = { deltas: 200 };
 const TOOL = { deltas: 200, calls: 3 };
 const PACED = { deltas: 500, pauseMs: 20 };
-/** Long enough for what a turn leaves behind, such as its alarm, so that this is counted too. */
-const AFTERMATH_MS = 1500;
-
-async function connect(system: System, worker: Workerd, prefix: string, count: number): Promise<Chat[]> {
-  const chats = [];
-  for (let index = 0; index < count; index++) chats.push(await system.connect(worker, prefix + index));
-  return chats;
-}
-
-/** CPU for each turn, with the conversations taking turns one at a time. */
-async function rounds(worker: Workerd, chats: Chat[], count: number, script: Script): Promise<number> {
-  const before = cpu(worker);
-  let last;
-  for (let round = 0; round < count; round++) for (const chat of chats) last = await turn(chat, script);
-  await sleep(AFTERMATH_MS);
-  const used = cpu(worker) - before;
-  assert.equal((await served(last!.id)).at(-1)!.results, script.calls ?? 0);
-  return used / (count * chats.length);
-}
 
 async function warmed(system: System, options: Options, script: Script): Promise<Workerd> {
   const worker = await Workerd.start(options);
@@ -49,14 +31,6 @@ const throughput =
     await sleep(AFTERMATH_MS);
     return { [row]: await rounds(worker, chats, 10, script) };
   };
-
-async function billedRows(worker: Workerd, names: string[], binding?: string): Promise<number> {
-  const readings = await Promise.all(names.map((name) => worker.meter(name, binding)));
-  return readings.reduce(
-    (sum, { rowsWritten, setAlarm, deleteAlarm }) => sum + rowsWritten + setAlarm + deleteAlarm,
-    0,
-  );
-}
 
 export const scenarios: Record<string, Scenario> = {
   plain: throughput("Plain turn, CPU ms", PLAIN),
@@ -125,23 +99,25 @@ export const scenarios: Record<string, Scenario> = {
     const chat = await system.connect(worker, "c");
     const shards = system === everturn ? Array.from({ length: 16 }, (_, shard) => `directory/${shard}`) : [];
     const measure = async (action: () => Promise<string[] | void>) => {
+      const began = now();
       const names = (await action()) ?? ["c"];
+      const seconds = (now() - began) / 1000;
       await sleep(AFTERMATH_MS);
-      return [await billedRows(worker, names), await billedRows(worker, shards, "SHARED")];
+      const [own, others] = [await billed(worker, names), await billed(worker, shards, "SHARED")];
+      return { rows: own.rowsWritten, elsewhere: others.rowsWritten, usd: bill([own, others], seconds) };
     };
     const rowsOf = (script: Script) => measure(async () => void (await turn(chat, script)));
     await rowsOf(PLAIN);
-    const [[plain, elsewhere], [tool], [paced]] = [
-      await rowsOf(PLAIN),
-      await rowsOf(TOOL),
-      await rowsOf(PACED),
-    ];
+    const [plain, tool, paced] = [await rowsOf(PLAIN), await rowsOf(TOOL), await rowsOf(PACED)];
     return {
-      "Rows written with alarms, plain turn": plain,
-      "The same, in other objects": elsewhere,
-      "Rows written with alarms, tool turn": tool,
-      "Rows written with alarms, 10 s stream": paced,
-      ...(system.fork && { "Rows written to fork": (await measure(() => system.fork!(worker, "c")))[0] }),
+      "Rows written with alarms, plain turn": plain.rows,
+      "The same, in other objects": plain.elsewhere,
+      "Rows written with alarms, tool turn": tool.rows,
+      "Rows written with alarms, 10 s stream": paced.rows,
+      ...(system.fork && { "Rows written to fork": (await measure(() => system.fork!(worker, "c"))).rows }),
+      "Bill for a million plain turns, $": plain.usd,
+      "Bill for a million tool turns, $": tool.usd,
+      "Bill for a million 10 s streams, $": paced.usd,
     };
   },
 

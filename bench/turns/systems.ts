@@ -9,7 +9,7 @@ import { build, builtWorker } from "../../scripts/lib/rust.ts";
 import type { Options, Workerd } from "../../tests/support/workerd.ts";
 
 export const PEERS = path.join(import.meta.dirname, "../peers");
-const TOKEN = "owner-token-for-the-benchmark";
+export const TOKEN = "owner-token-for-the-benchmark";
 const headers = { authorization: `Bearer ${TOKEN}` };
 
 export interface Chat {
@@ -74,7 +74,7 @@ function bundle(name: string, modelUrl: string): Options {
     ...["cloudflare:workers", "node:*", "path", "os"].map((module) => `--external:${module}`),
     `--alias:cloudflare:email=${path.join(PEERS, "no-email.ts")}`,
   ]);
-  return { build: dir, objects: { Chat: "Chat" }, vars: { MODEL_URL: modelUrl } };
+  return { build: dir, precompiled: true, objects: { Chat: "Chat" }, vars: { MODEL_URL: modelUrl } };
 }
 
 export const everturn: System = {
@@ -90,7 +90,7 @@ export const everturn: System = {
         "mock:mock": { context_window: 200_000, max_output_tokens: 8000, price: { input: 1, output: 1 } },
       },
     };
-    return { build: dir, vars: { EVERTURN_TOKEN: TOKEN, EVERTURN } };
+    return { build: dir, precompiled: true, vars: { EVERTURN_TOKEN: TOKEN, EVERTURN } };
   },
   connect: (worker, id) =>
     chat(

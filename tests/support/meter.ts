@@ -8,6 +8,8 @@ export interface Usage {
   setAlarm: number;
   deleteAlarm: number;
   sync: number;
+  /** Requests and alarm runs, with a twentieth for each message from a socket. */
+  requests: number;
   /** Rows written, by statement. */
   statements: Record<string, number>;
 }
@@ -19,12 +21,21 @@ export interface Reading extends Usage {
 }
 
 const PATH = "/__meter";
+const BILLED_REQUESTS: Record<string, number> = { fetch: 1, alarm: 1, webSocketMessage: 1 / 20 };
 // Kept outside the objects, so that it outlives their eviction.
 const usages = new Map<string, Usage>();
 
 function usageOf(id: string): Usage {
   if (!usages.has(id)) {
-    usages.set(id, { rowsWritten: 0, rowsRead: 0, setAlarm: 0, deleteAlarm: 0, sync: 0, statements: {} });
+    usages.set(id, {
+      rowsWritten: 0,
+      rowsRead: 0,
+      setAlarm: 0,
+      deleteAlarm: 0,
+      sync: 0,
+      requests: 0,
+      statements: {},
+    });
   }
   return usages.get(id)!;
 }
@@ -67,8 +78,13 @@ export function meteredClass(Inner: any): unknown {
       return (this.#inner ??= new Inner(this.#state, this.#env));
     }
 
+    call(method: string, args: unknown[]) {
+      usageOf(String(this.#state.id)).requests += BILLED_REQUESTS[method] ?? 0;
+      return this.inner[method](...args);
+    }
+
     async fetch(request: Request): Promise<Response> {
-      if (new URL(request.url).pathname !== PATH) return this.inner.fetch(request);
+      if (new URL(request.url).pathname !== PATH) return this.call("fetch", [request]);
       const { id, storage } = this.#state;
       const alarm = await storage.getAlarm();
       const reading: Reading = { ...usageOf(String(id)), alarm, databaseBytes: storage.sql.databaseSize };
@@ -79,7 +95,7 @@ export function meteredClass(Inner: any): unknown {
   for (const method of Object.getOwnPropertyNames(Inner.prototype)) {
     if (method in Metered.prototype) continue;
     Reflect.set(Metered.prototype, method, function (this: Metered, ...args: unknown[]) {
-      return this.inner[method](...args);
+      return this.call(method, args);
     });
   }
   return Metered;

@@ -4,9 +4,9 @@
 //   await worker.fetch("/v1/conversations/a");
 //   await worker.restart();
 
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import path from "node:path";
@@ -23,6 +23,8 @@ const workerd: { default: string; compatibilityDate: string } = createRequire(im
 export interface Options extends Partial<WorkerConfig> {
   /** Starts workerd again whenever it exits by itself, as it does after a panic. */
   autoRestart?: boolean;
+  /** Has another process parse the configuration, which embeds the Worker and would distort a start's CPU time. */
+  precompiled?: boolean;
 }
 
 const live = new Set<Workerd>();
@@ -128,10 +130,15 @@ export class Workerd {
   async #launch(): Promise<void> {
     const config = writeConfig(path.join(this.#root, "worker"), this.dataDir, this.port, this.#options);
     const experimental = this.#options.compatibilityFlags.includes("experimental") ? ["--experimental"] : [];
-    const child = spawn(workerd.default, ["serve", config, "--control-fd=3", "--verbose", ...experimental], {
-      stdio: ["ignore", "pipe", "pipe", "pipe"],
-      env: {},
-    });
+    const source = this.#options.precompiled ? ["--binary", precompile(config)] : [config];
+    const child = spawn(
+      workerd.default,
+      ["serve", ...source, "--control-fd=3", "--verbose", ...experimental],
+      {
+        stdio: ["ignore", "pipe", "pipe", "pipe"],
+        env: {},
+      },
+    );
     this.#child = child;
     for (const stream of [child.stdout!, child.stderr!]) {
       stream.setEncoding("utf8").on("data", (text: string) => {
@@ -155,4 +162,10 @@ export class Workerd {
       if (this.#options.autoRestart) this.#launched = this.#launch();
     });
   }
+}
+
+function precompile(config: string): string {
+  const binary = execFileSync(workerd.default, ["compile", "--config-only", config], { maxBuffer: Infinity });
+  writeFileSync(`${config}.bin`, binary);
+  return `${config}.bin`;
 }
