@@ -33,6 +33,17 @@ describe("watching", CONCURRENTLY, () => {
       assert.deepEqual(watcher.entries, await chat.entries());
     });
 
+    test(`by ${transport}: quick deltas are joined, and none waits for the next`, async (t) => {
+      const { chat, model } = await startApp(t);
+      const said = words(300);
+      model.respond(() => [text([...said.flatMap((word) => [word, pause(1)]), stall()])]);
+      const watcher = await chat[transport]();
+      await chat.submit("Go");
+
+      await until(() => watcher.text === said.join(""));
+      assert.ok(watcher.all.filter(({ type }) => type === "delta").length < said.length / 2);
+    });
+
     test(`by ${transport}: whoever joins mid-answer sees each word once`, async (t) => {
       const { chat, model } = await startApp(t);
       const [said, joined] = [words(600), gate()];

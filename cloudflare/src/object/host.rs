@@ -13,6 +13,7 @@ use worker::wasm_bindgen_futures::spawn_local;
 
 use super::alarm::Alarm;
 use super::listing::Listing;
+use super::pacing::Pacer;
 use super::sockets::Sockets;
 use crate::access::Caller;
 use crate::operation::Operation;
@@ -26,6 +27,7 @@ pub struct ObjectHost {
     pub env: Env,
     pub alarm: Rc<Alarm>,
     pub sockets: Rc<Sockets>,
+    pub pacer: Rc<Pacer>,
     pub listing: Listing,
     /// With a bad configuration, running would only use up retries and fail runs.
     pub may_run: Cell<bool>,
@@ -35,6 +37,13 @@ pub struct ObjectHost {
 }
 
 impl ObjectHost {
+    pub fn pacer(host: Weak<Self>) -> Rc<Pacer> {
+        Pacer::new(move |event| {
+            let Some(host) = host.upgrade() else { return };
+            host.sockets.broadcast(event, |id| host.conversation()?.submission(id).ok());
+        })
+    }
+
     fn conversation(&self) -> Option<Rc<Conversation>> {
         self.conversation.get()?.upgrade()
     }
@@ -118,6 +127,6 @@ impl Host for ObjectHost {
         if self.listing.note(event) {
             self.alarm.follow(Wake::Now);
         }
-        self.sockets.broadcast(event, |id| self.conversation()?.submission(id).ok());
+        self.pacer.offer(event);
     }
 }

@@ -7,6 +7,7 @@ mod host;
 mod listing;
 mod machine;
 mod operations;
+mod pacing;
 mod sockets;
 
 use std::cell::{Cell, OnceCell};
@@ -58,10 +59,11 @@ impl ConversationObject {
         let storage = everturn_durable_object::open_watched(state.storage(), move || erased.erased());
         let sockets = Rc::new(Sockets::new(Rc::new(state)));
         core_config.extensions.push(everturn_attach::extension(sockets.clone()));
-        let host = Rc::new(ObjectHost {
+        let host = Rc::new_cyclic(|host| ObjectHost {
             env,
             alarm,
             sockets,
+            pacer: ObjectHost::pacer(host.clone()),
             listing: Listing::default(),
             may_run: Cell::new(false),
             conversation: OnceCell::new(),

@@ -227,6 +227,7 @@ impl ConversationObject {
             self.write(caller, async || self.conversation.commit(|_| Ok(())).await).await?;
         }
         let snapshot = self.conversation.snapshot(after).await?.seen_by(caller);
+        self.host.pacer.release();
         sockets.accept(subscriber, Some(&snapshot), subprotocol.then_some(SUBPROTOCOL))
     }
 

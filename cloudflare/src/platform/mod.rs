@@ -3,6 +3,7 @@
 mod body;
 mod fetch;
 mod socket;
+mod timer;
 mod workers_ai;
 
 use std::time::Duration;
@@ -13,6 +14,7 @@ pub use fetch::Fetch;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 pub use socket::{accept_socket, answer_pings, close_socket, frame_bytes};
+pub use timer::Timer;
 use wasm_bindgen::JsValue;
 pub use workers_ai::WorkersAi;
 
