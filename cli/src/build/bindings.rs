@@ -14,6 +14,9 @@ pub const FILES: [&str; 3] = [ENTRY, GLUE, "index_bg.wasm"];
 /// The functions that `#[worker::event]` exports.
 const HANDLERS: [&str; 5] = ["fetch", "scheduled", "queue", "email", "connect"];
 
+/// Each wake of a Rust future is a microtask, and workerd's own function for that takes several times as long.
+const MICROTASKS: &str = "\nfunction queueMicrotask(task) {\n    Promise.resolve().then(task);\n}\n";
+
 /// `epilogue` is more code for the entry module.
 pub fn generate(wasm: &Path, out_dir: &Path, epilogue: &str) -> Result<()> {
     Bindgen::new()
@@ -28,7 +31,7 @@ pub fn generate(wasm: &Path, out_dir: &Path, epilogue: &str) -> Result<()> {
     let glue =
         fs::read_to_string(out_dir.join(GLUE))?.replace("import source wasmModule", "import wasmModule");
     let entry = entry(&glue)? + epilogue;
-    fs::write(out_dir.join(GLUE), glue)?;
+    fs::write(out_dir.join(GLUE), glue + MICROTASKS)?;
     Ok(fs::write(out_dir.join(ENTRY), entry)?)
 }
 

@@ -28,12 +28,14 @@ pub struct SqliteStorage<D> {
     driver: D,
     /// Whether the tables were there, in our version, when last used.
     ready: Cell<bool>,
+    /// Whether any value may be split. Few are, and knowing that spares each write a query.
+    has_chunks: Cell<Option<bool>>,
 }
 
 impl<D: Driver> SqliteStorage<D> {
     /// Touches nothing: the first write creates the tables.
     pub fn new(driver: D) -> Self {
-        Self { driver, ready: Cell::new(false) }
+        Self { driver, ready: Cell::new(false), has_chunks: Cell::new(None) }
     }
 
     fn has_tables(&self) -> Result<bool> {
@@ -99,19 +101,31 @@ impl<D: Driver> SqliteStorage<D> {
         if value.len() <= inline_bytes {
             return Ok(Param::Blob(value));
         }
-        let mut first = FIRST_CHUNK;
-        self.driver.query(schema::LAST_CHUNK, &[Param::Integer(FIRST_CHUNK)], &mut |last, _| {
-            first = (integer(last)? / CHUNK_STRIDE + 1) * CHUNK_STRIDE;
-            Ok(Continue(()))
-        })?;
+        let first = self.last_chunk()?.map_or(FIRST_CHUNK, |last| (last / CHUNK_STRIDE + 1) * CHUNK_STRIDE);
+        self.has_chunks.set(Some(true));
         for (id, chunk) in (first..).zip(value.chunks(CHUNK_BYTES)) {
             self.driver.execute(schema::APPEND, &[Param::Integer(id), Param::Blob(chunk)])?;
         }
         Ok(Param::Integer(first))
     }
 
+    fn last_chunk(&self) -> Result<Option<i64>> {
+        let mut last = None;
+        self.driver.query(schema::LAST_CHUNK, &[Param::Integer(FIRST_CHUNK)], &mut |id, _| {
+            last = Some(integer(id)?);
+            Ok(Continue(()))
+        })?;
+        Ok(last)
+    }
+
     /// Deletes the chunks of the values that the query `split` finds.
     fn release(&self, split: &str, params: &[Param<'_>]) -> Result<()> {
+        if self.has_chunks.get().is_none() {
+            self.has_chunks.set(Some(self.last_chunk()?.is_some()));
+        }
+        if self.has_chunks.get() == Some(false) {
+            return Ok(());
+        }
         let mut ranges = Vec::new();
         self.driver.query(split, params, &mut |_, stored| {
             ranges.push(chunks(stored)?);
