@@ -48,7 +48,7 @@ paths:
         content: { application/json: { schema: { $ref: "#/components/schemas/Message" } } }
       responses:
         "200": { $ref: "#/components/responses/Submission", description: "With `wait`: it has settled" }
-        "202": { $ref: "#/components/responses/Submission", description: "Stored. With `wait`: it needs an approval" }
+        "202": { $ref: "#/components/responses/Submission", description: "Stored. With `wait`: it needs an approval, or the wait was cut short" }
         default: { $ref: "#/components/responses/Error" }
   /v1/conversations/{id}/submissions/{submission}:
     parameters:

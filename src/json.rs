@@ -26,8 +26,10 @@ fn unreadable(what: &str, error: &serde_json::Error) -> Error {
     Error::new(ErrorCode::Unreadable, format!("{what} cannot be read: {error}"))
 }
 
+/// Refuses JSON that nests over [`limits::NESTING`] levels.
+///
 /// Deeper JSON could be written but not read back, since the parser bounds its recursion.
-pub(crate) fn check_nesting<'a>(what: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+pub fn check_nesting<'a>(what: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
     if values.into_iter().all(|value| fits(value, limits::NESTING)) {
         return Ok(());
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use crate::json::check_nesting;
 use crate::{Error, ErrorCode, Result};
 
 const KIB: usize = 1024;
@@ -62,7 +63,8 @@ pub const DEFAULT_MAX_TURNS: u32 = 50;
 /// One model request, however lively its stream.
 pub const REQUEST_TIME: Duration = Duration::from_secs(3600);
 
-pub(crate) fn check(what: &str, size: usize, limit: usize) -> Result<()> {
+/// Refuses a size that is over its limit, and names both.
+pub fn check(what: &str, size: usize, limit: usize) -> Result<()> {
     if size > limit {
         return Err(Error::new(ErrorCode::TooLarge, format!("{what} is {size}, over the limit of {limit}")));
     }

@@ -96,6 +96,7 @@ describe("every route", CONCURRENTLY, () => {
   for (const [state, EVERTURN_TOKEN] of [
     ["unset", undefined],
     ["blank", " \n"],
+    ["short enough to guess", "undefined"],
   ]) {
     test(`says how to set the Worker's own token while that is ${state}`, async (t) => {
       const { worker } = await startApp(t, { vars: { EVERTURN_TOKEN } });

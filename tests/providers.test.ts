@@ -147,7 +147,8 @@ for (const host of HOSTS) {
     });
 
     test("an overflow of a window smaller than expected is compacted away", async (t) => {
-      const limits = { models: { [host.model]: { max_output_tokens: 500 } }, extensions: [] };
+      const expected = host.flavour === "ollama" && { context_window: 32_768 };
+      const limits = { models: { [host.model]: { max_output_tokens: 500, ...expected } }, extensions: [] };
       const { chat, model } = await startApp(t, { ...using(host, limits), model: { contextWindow: 4000 } });
       model.respond((request) => (asksForSummary(request) ? "They counted." : "Answered"));
       for (let part = 0; part < 5; part++) await chat.submit(words(700).join(""), { append_only: true });
@@ -164,6 +165,7 @@ describe("changing model", CONCURRENTLY, () => {
   const hosts = HOSTS.filter(({ title }) => title !== "OpenAI chat");
   const config: AppOptions["config"] = ({ model }) => ({
     providers: providers(model, hosts),
+    models: { "ollama:qwen3:8b": { context_window: 32_768 } },
     thinking: "low",
   });
 

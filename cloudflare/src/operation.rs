@@ -9,6 +9,13 @@ use crate::access::Caller;
 use crate::stub::{self, Payload};
 
 const BINDING: &str = "CONVERSATIONS";
+/// A watcher this far behind is cut off, and can resume from the last entry that it saw. It is more than the
+/// largest message.
+pub const MOST_UNREAD_BYTES: usize = 16 * 1024 * 1024;
+/// Requests that wait for a submission of one conversation.
+pub const MOST_WAITS: usize = 1024;
+/// What the oldest of them is sent when one more comes.
+pub const DISPLACED: &str = "displaced";
 
 /// A client's body travels beside it, unparsed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

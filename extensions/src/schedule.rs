@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use croner::parser::{CronParser, Seconds, Year};
 use everturn::prelude::*;
-use everturn::{ErrorCode, Id, Tx};
+use everturn::{ErrorCode, Id, Tx, limits};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 
@@ -129,9 +129,10 @@ impl Schedule {
         {
             return Err(Error::invalid(format!("name must be one line of 1 to {MOST_NAME_BYTES} bytes")));
         }
-        if self.prompt.trim().is_empty() || self.prompt.len() > MOST_PROMPT_BYTES {
-            return Err(Error::invalid(format!("prompt must have 1 to {MOST_PROMPT_BYTES} bytes")));
+        if self.prompt.trim().is_empty() {
+            return Err(Error::invalid("prompt is empty"));
         }
+        limits::check("the size of a schedule's prompt", self.prompt.len(), MOST_PROMPT_BYTES)?;
         let zone = zoned(now, self.time_zone.as_deref())?.time_zone().clone();
         match (self.in_seconds, &self.at, &self.cron) {
             (Some(seconds), None, None) => Ok(now + u64::from(seconds) * 1000),

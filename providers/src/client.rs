@@ -9,10 +9,14 @@ use crate::exchange::{Outgoing, exchange};
 use crate::plan::Plan;
 use crate::{anthropic, chat, jobs, responses};
 
+/// The least that Ollama gives a model by default. It cuts a longer prompt and does not say so.
+const OLLAMA_WINDOW: u64 = 4096;
+
 /// The models behind one [`Endpoint`].
 pub struct Client {
     endpoint: Endpoint,
     host: Host,
+    is_ollama: bool,
     http: Rc<dyn Http>,
     overrides: Vec<(String, ModelOverrides)>,
 }
@@ -23,7 +27,13 @@ impl Client {
     /// It follows the ways of a [`Preset`](crate::Preset) whose address or name it has. Any other host is
     /// sent only what every compatible server accepts.
     pub fn new(name: &str, endpoint: Endpoint, http: Rc<dyn Http>) -> Self {
-        Self { host: Host::of(name, &endpoint), endpoint, http, overrides: Vec::new() }
+        Self {
+            host: Host::of(name, &endpoint),
+            is_ollama: name == "ollama",
+            endpoint,
+            http,
+            overrides: Vec::new(),
+        }
     }
 
     /// Adds to or overrides what the catalogue says of one model.
@@ -35,6 +45,9 @@ impl Client {
 
     fn describe(&self, id: &str) -> Model {
         let mut model = Model::find(self.host, self.endpoint.api, id);
+        if self.is_ollama {
+            model.info.context_window = Some(OLLAMA_WINDOW);
+        }
         for (_, overrides) in self.overrides.iter().filter(|(name, _)| name == id) {
             overrides.apply_to(&mut model);
         }

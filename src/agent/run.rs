@@ -125,7 +125,13 @@ impl Run {
     }
 
     pub fn fail(self, tx: &mut Tx<'_>, cause: Error) -> Result<()> {
-        keep_partial(tx, cause.code == ErrorCode::Aborted)?;
+        if cause.code == ErrorCode::StorageFull {
+            // Its text would leave no room to say so.
+            let spent = tx.task.and_then(|task| tx.take_draft(task).1);
+            spent.map_or(Ok(()), |(model, usage)| tx.charge(&model, usage))?;
+        } else {
+            keep_partial(tx, cause.code == ErrorCode::Aborted)?;
+        }
         self.settle(tx, &Ending { error: Some(cause), ..Ending::default() }, None)
     }
 

@@ -25,9 +25,13 @@ use crate::{
 };
 
 const BUILT_IN_TASKS: &[Kind] = &[
-    Kind { on_failure: |run, tx, cause| read::<Run>(run)?.fail(tx, cause), ..Kind::of::<Run>() },
+    Kind {
+        on_failure: |run, tx, cause| read::<Run>(run)?.fail(tx, cause),
+        is_paid: true,
+        ..Kind::of::<Run>()
+    },
     Kind { on_failure: |call, tx, cause| read::<ToolCall>(call)?.fail(tx, &cause), ..Kind::of::<ToolCall>() },
-    Kind::of::<Compaction>(),
+    Kind { is_paid: true, ..Kind::of::<Compaction>() },
     Kind::of::<Warming>(),
     Kind::of::<Settlement>(),
     Kind::of::<Release>(),

@@ -214,7 +214,7 @@ impl Core {
             created_at: root.created_at,
             updated_at: head.updated_at.max(root.created_at),
             last_seq: head.last_seq,
-            last_error: head.last_error,
+            last_error: self.driver.fullness.borrow().clone().or(head.last_error),
             usage_by_model: head.usage,
         })
     }

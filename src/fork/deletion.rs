@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Core {
-    /// Works on a conversation that cannot be read or has filled its storage too, unless it has forks.
+    /// Works on a conversation that has filled its storage, and on one that cannot be read unless it has forks.
     pub async fn delete(self: &Rc<Self>) -> Result<()> {
         let pins = keys::under(keys::PINS);
         let has_forks = match self.storage().records(&pins.start..&pins.end, Scan::LAST) {
@@ -28,7 +28,7 @@ impl Core {
         };
         let has_debts = root.as_ref().is_some_and(|root| root.parent.is_some() || !root.leases.is_empty());
         if has_forks || has_debts {
-            match self.commit(|tx| tx.mark_deleted()) {
+            match self.mark_deleted() {
                 Ok(()) => self.config.cache.forget(self.instance),
                 Err(error) if has_forks || error.code == ErrorCode::Storage => return Err(error),
                 Err(_) => {
@@ -42,6 +42,19 @@ impl Core {
         self.host.emit(&Event::Deleted);
         self.drive().await;
         self.storage().flush().await
+    }
+
+    fn mark_deleted(&self) -> Result<()> {
+        match self.commit(|tx| tx.mark_deleted()) {
+            // No fork reads these, and they would go next anyway.
+            Err(error) if error.code == ErrorCode::StorageFull => {
+                let finished = [keys::SUBMISSIONS, keys::DECISIONS, keys::UNPINNED];
+                self.storage()
+                    .write(finished.map(|family| Write::DeleteRange(keys::under(family))).into())?;
+                self.commit(|tx| tx.mark_deleted())
+            }
+            marked => marked,
+        }
     }
 
     fn erase(&self) -> Result<()> {

@@ -15,7 +15,7 @@ use futures::{FutureExt, StreamExt};
 use super::Cx;
 use crate::core::Core;
 use crate::host::millis;
-use crate::{ErrorCode, Id, Result, Wake};
+use crate::{Error, ErrorCode, Id, Result, Wake};
 
 const MINUTE_MS: u64 = 60_000;
 const HOUR: Duration = Duration::from_secs(3600);
@@ -32,6 +32,8 @@ pub struct Driver {
     needs_review: Cell<bool>,
     /// While storage is failing: how often it has, and when to try again.
     outage: Cell<Option<(u32, u64)>>,
+    /// Why work is held up, if that is for want of room. It cannot be stored, so the view takes it from here.
+    pub fullness: RefCell<Option<Error>>,
     waker: AtomicWaker,
 }
 
@@ -54,6 +56,7 @@ impl Driver {
         self.live.take().values().for_each(|(_, handle)| handle.abort());
         self.starting.take();
         self.outage.take();
+        self.fullness.take();
         self.review();
     }
 
@@ -68,6 +71,12 @@ impl Driver {
     pub fn review(&self) {
         self.needs_review.set(true);
         self.waker.wake();
+    }
+
+    fn note_if_full(&self, error: &Error) {
+        if error.code == ErrorCode::StorageFull {
+            self.fullness.replace(Some(error.clone()));
+        }
     }
 
     pub fn reset_timer(&self) {
@@ -191,7 +200,7 @@ impl Core {
             Ok(())
         });
         if let Err(error) = result {
-            self.back_off(outage.map_or(0, |(failures, _)| failures), error.code);
+            self.back_off(outage.map_or(0, |(failures, _)| failures), &error);
         }
     }
 
@@ -199,10 +208,11 @@ impl Core {
         drop(self.storage().flush());
     }
 
-    fn back_off(&self, earlier_failures: u32, cause: ErrorCode) {
+    fn back_off(&self, earlier_failures: u32, cause: &Error) {
+        self.driver.note_if_full(cause);
         let failures = earlier_failures.saturating_add(1);
         // Only a redeploy cures unreadable data.
-        let delay = if cause == ErrorCode::Unreadable { HOUR } else { self.backoff(failures, HOUR) };
+        let delay = if cause.code == ErrorCode::Unreadable { HOUR } else { self.backoff(failures, HOUR) };
         self.driver.outage.set(Some((failures, self.host.now() + millis(delay))));
     }
 }
@@ -221,6 +231,7 @@ async fn run_phase(core: Rc<Core>, id: Id, start: u64) {
     if !core.driver.is_current(id, start) {
         return;
     }
+    core.driver.note_if_full(&error);
     let recorded = core.commit(|tx| {
         tx.fail(id, error);
         Ok(())
@@ -228,7 +239,7 @@ async fn run_phase(core: Rc<Core>, id: Id, start: u64) {
     if let Err(error) = recorded {
         // The task is still stored as running, so it is recovered once storage works again.
         core.driver.update(vec![id], Vec::new());
-        core.back_off(0, error.code);
+        core.back_off(0, &error);
     }
 }
 
@@ -242,6 +253,7 @@ async fn try_phase(core: &Rc<Core>, id: Id, start: u64) -> Result<()> {
         let transition = ending(tx)?;
         tx.finish_phase(id, transition)
     })?;
+    core.driver.fullness.take();
     core.start_flush();
     Ok(())
 }

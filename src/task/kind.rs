@@ -15,6 +15,8 @@ pub type Phase = LocalBoxFuture<'static, Result<Ending>>;
 pub struct Kind {
     pub name: &'static str,
     pub restart_limit: u32,
+    /// Running a phase again costs money, so it is not done in the hope that a full storage has room by then.
+    pub is_paid: bool,
     /// Whether this code can read the task's state.
     pub check: fn(&TaskRecord) -> Result<()>,
     pub start: fn(&TaskRecord, Cx) -> Result<Phase>,
@@ -28,6 +30,7 @@ impl Kind {
         Self {
             name: T::NAME,
             restart_limit: T::RESTART_LIMIT,
+            is_paid: false,
             check: |task| read::<T>(task).map(drop),
             start: start::<T>,
             on_failure: |_, _, _| Ok(()),

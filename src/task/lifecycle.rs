@@ -193,7 +193,9 @@ impl Tx<'_> {
     pub(crate) fn fail(&mut self, id: Id, mut error: Error) {
         self.core.config.mask(&mut error.message);
         let Some(task) = self.state.tasks.get(id) else { return };
-        let limit = self.core.registry.kind(&task.kind).map_or(0, |kind| kind.restart_limit);
+        let kind = self.core.registry.kind(&task.kind).ok();
+        let kind = kind.filter(|kind| !(kind.is_paid && error.code == ErrorCode::StorageFull));
+        let limit = kind.map_or(0, |kind| kind.restart_limit);
         if error.is_transient() && task.interruptions + 1 < limit {
             return self.interrupt(id, true);
         }

@@ -144,7 +144,7 @@ describe("an agent with MCP servers", CONCURRENTLY, () => {
       config: {
         providers,
         model: "chat:gpt-4.1",
-        mcp: { s: { url: mcp.url, startup_seconds: 60, approval: ["typo"] } },
+        mcp: { s: { url: mcp.url, startup_seconds: 60, replay_safe: ["typo"] } },
       },
     });
     mcp.call = (name, args) => said(name === "keys" ? JSON.stringify(args) : name);
@@ -163,7 +163,7 @@ describe("an agent with MCP servers", CONCURRENTLY, () => {
       assert.equal(await chat.answer("Go"), [...names, '{"$filter[0]":"v"}'].join(" | "));
       assert.equal(offered().length, 15);
     }
-    assert.match((await status("s")).warnings.join("\n"), /no name[^]*"huge".*over[^]*names "typo"/);
+    assert.match((await status("s")).warnings.join("\n"), /"huge".*over[^]*no name[^]*names "typo"/);
   });
 
   test("500 tools add under 2 KB to the first request, and one is found and called", async (t) => {
@@ -214,6 +214,14 @@ describe("an agent with MCP servers", CONCURRENTLY, () => {
     );
     await chat.post(`/approvals/${approvals[0].id}`, { approved: true });
     assert.equal((await chat.wait(submission)).text, "close.issue ok | find ok");
+  });
+
+  test("every tool waits for approval while the list names one that the server lacks", async (t) => {
+    const mcp = await startMcp(t, 2026, [tool("close_issue")]);
+    const { chat, model } = await startWith(t, { s: { url: mcp.url, approval: ["s__close_issue"] } });
+    model.respond(callThenReport(toolCall("s__close_issue")));
+
+    assert.deepEqual([(await chat.ask("Go")).status, mcp.calls()], ["waiting", []]);
   });
 
   test("the owner narrows a conversation's servers, and its forks and sub-agents get no more", async (t) => {

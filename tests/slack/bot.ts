@@ -2,11 +2,18 @@
 
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
-import { type App, type AppOptions, atEnd, type Conversation, startApp, until } from "../support/index.ts";
+import {
+  type App,
+  type AppOptions,
+  atEnd,
+  type Conversation,
+  type Mocks,
+  startApp,
+  until,
+} from "../support/index.ts";
 import { BOT_TOKEN, type Message, SIGNING_SECRET, Workspace } from "./workspace.ts";
 
 export interface BotOptions extends AppOptions {
-  config?: Record<string, unknown>;
   /** Added to the `slack` key. */
   slack?: Record<string, unknown>;
 }
@@ -22,7 +29,12 @@ export interface Bot extends App {
 export function withSlack(apiUrl: string, options: BotOptions = {}): AppOptions {
   const secrets = { signing_secret: "${SIGNING_SECRET}", bot_token: "${BOT_TOKEN}" };
   const slack = { ...secrets, api_url: apiUrl, ...options.slack };
-  return { ...options, vars: { SIGNING_SECRET, BOT_TOKEN }, config: { slack, ...options.config } };
+  const { config } = options;
+  return {
+    ...options,
+    vars: { SIGNING_SECRET, BOT_TOKEN },
+    config: (mocks: Mocks) => ({ slack, ...(typeof config === "function" ? config(mocks) : config) }),
+  };
 }
 
 /** Waits until these conversations, in turn, have no task of the bot's. */

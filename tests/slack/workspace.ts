@@ -87,6 +87,12 @@ export class Workspace {
     this.#server.closeAllConnections();
   }
 
+  /** Takes on the messages of an earlier workspace. */
+  restore(messages: Message[]): void {
+    this.messages.push(...messages);
+    this.#clock = Number(messages.at(-1)!.ts.split(".")[1]);
+  }
+
   /** Adds a message that the app is not told of. `where` is a channel, or the root of a thread. */
   write(where: string | Message, user: string | undefined, text: string, fields = {}): Message {
     const place =

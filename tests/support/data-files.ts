@@ -1,6 +1,7 @@
-// Looks for text in the SQLite files that workerd keeps.
+// Looks into the SQLite files that workerd keeps.
 
-import { globSync, readFileSync } from "node:fs";
+import { cpSync, globSync, mkdtempDisposableSync, readFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import path from "node:path";
 import { DatabaseSync } from "node:sqlite";
 
@@ -28,4 +29,15 @@ export function anyRowHolds(dir: string, text: string): boolean {
       Buffer.from(value instanceof Uint8Array ? value : String(value)).includes(text),
     );
   });
+}
+
+/** The alarms of one class's objects. Reads a copy, so it works while workerd runs, and wakes nothing. */
+export function storedAlarms(dir: string): { name: string; at: number }[] {
+  using copy = mkdtempDisposableSync(path.join(tmpdir(), "everturn-"));
+  for (const file of ["metadata.sqlite", "metadata.sqlite-wal"]) {
+    cpSync(path.join(dir, file), path.join(copy.path, file));
+  }
+  using database = new DatabaseSync(path.join(copy.path, "metadata.sqlite"));
+  const rows = database.prepare("SELECT actor_name, scheduled_time / 1e6 AS at FROM _cf_ALARM").all();
+  return rows.map(({ actor_name, at }) => ({ name: String(actor_name), at: Number(at) }));
 }

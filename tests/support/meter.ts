@@ -49,7 +49,7 @@ function watch(target: any, method: string, seen: (result: any, args: any[]) => 
   };
 }
 
-export function meteredClass(Inner: any): unknown {
+export function wrapClass(Inner: any): unknown {
   class Metered {
     readonly #state: any;
     readonly #env: unknown;
@@ -101,7 +101,7 @@ export function meteredClass(Inner: any): unknown {
   return Metered;
 }
 
-export function meteredHandlers(handlers: any): unknown {
+export function wrapHandlers(handlers: any): unknown {
   return {
     ...handlers,
     fetch(request: Request, env: any, context: unknown) {

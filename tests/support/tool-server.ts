@@ -10,6 +10,8 @@ export interface ToolCall {
   name: string;
   args: any;
   headers: IncomingHttpHeaders;
+  /** Epoch milliseconds. */
+  at: number;
   /** Resolves only if the caller hangs up before the answer. */
   disconnected: Promise<void>;
 }
@@ -57,6 +59,7 @@ export class ToolServer {
       name,
       args: await json(request).catch(() => null),
       headers: request.headers,
+      at: Date.now(),
       disconnected,
     };
     this.calls.push(call);

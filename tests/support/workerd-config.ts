@@ -13,6 +13,10 @@ export interface WorkerConfig {
   objects: Record<string, string>;
   /** Wraps the classes so that `meter()` works. Not for timing. */
   metered: boolean;
+  /** Wraps the classes so that `control()` works, and turns on the runtime's test APIs. */
+  controlled?: boolean;
+  /** Milliseconds by which the Worker's clock is behind. Needs `controlled`. */
+  clockLag?: number;
   /** Adds the runtime's own `AI` binding, which then calls this loopback port instead of Cloudflare. */
   aiPort?: number;
   compatibilityDate: string;
@@ -22,20 +26,26 @@ export interface WorkerConfig {
 // A JSON string is a Cap'n Proto string, but for \u escapes. Values go in files for that reason.
 const quote = JSON.stringify;
 
+export function flagsOf({ compatibilityFlags, controlled }: WorkerConfig): string[] {
+  return [...compatibilityFlags, ...(controlled ? ["experimental", "unsafe_module"] : [])];
+}
+
 /** Copies the Worker into `dir` and returns the path of a configuration that serves it. */
 export function writeConfig(dir: string, data: string, port: number, worker: WorkerConfig): string {
   rmSync(dir, { recursive: true, force: true });
   mkdirSync(data, { recursive: true });
   cpSync(worker.build, dir, { recursive: true });
   const classes = [...new Set(Object.values(worker.objects))];
-  const entry = worker.metered ? writeMeteredEntry(dir, classes) : "worker.js";
+  let entry = "worker.js";
+  if (worker.metered) entry = wrap(dir, entry, "meter", classes);
+  if (worker.controlled) entry = wrap(dir, entry, "control", classes);
 
   const files = globSync("**/*.{js,wasm}", { cwd: dir }).map((file) => file.replaceAll(path.sep, "/"));
   const modules = [...new Set([entry, ...files])].map(
     (file) =>
       `(name = ${quote(file)}, ${file.endsWith(".wasm") ? "wasm" : "esModule"} = embed ${quote(file)})`,
   );
-  const vars = Object.entries(worker.vars)
+  const vars = Object.entries({ ...worker.vars, CLOCK_LAG: worker.clockLag })
     .filter(([, value]) => value !== undefined)
     .map(([name, value], index) => {
       const [kind, text] = typeof value === "string" ? ["text", value] : ["json", JSON.stringify(value)];
@@ -65,7 +75,7 @@ const config :Workerd.Config = (
   services = [
     (name = "main", worker = (
       compatibilityDate = ${quote(worker.compatibilityDate)},
-      compatibilityFlags = ${quote(worker.compatibilityFlags)},
+      compatibilityFlags = ${quote(flagsOf(worker))},
       modules = [${modules}],
       bindings = [${[...vars, ...bindings]}],
       durableObjectNamespaces = [${namespaces}],
@@ -82,15 +92,16 @@ const config :Workerd.Config = (
   return file;
 }
 
-function writeMeteredEntry(dir: string, classes: string[]): string {
-  const meter = readFileSync(path.join(import.meta.dirname, "meter.ts"), "utf8");
-  writeFileSync(path.join(dir, "meter.js"), stripTypeScriptTypes(meter));
+/** Writes an entry module that passes the exports of `entry` through a wrapper, and returns its name. */
+function wrap(dir: string, entry: string, wrapper: "meter" | "control", classes: string[]): string {
+  const source = readFileSync(path.join(import.meta.dirname, `${wrapper}.ts`), "utf8");
+  writeFileSync(path.join(dir, `${wrapper}.js`), stripTypeScriptTypes(source));
   const lines = [
-    `import * as worker from "./worker.js";`,
-    `import { meteredClass, meteredHandlers } from "./meter.js";`,
-    `export default meteredHandlers(worker.default);`,
-    ...classes.map((name) => `export const ${name} = meteredClass(worker.${name});`),
+    `import * as worker from "./${entry}";`,
+    `import { wrapClass, wrapHandlers } from "./${wrapper}.js";`,
+    `export default wrapHandlers(worker.default);`,
+    ...classes.map((name) => `export const ${name} = wrapClass(worker.${name});`),
   ];
-  writeFileSync(path.join(dir, "metered.js"), lines.join("\n"));
-  return "metered.js";
+  writeFileSync(path.join(dir, `${wrapper}-entry.js`), lines.join("\n"));
+  return `${wrapper}-entry.js`;
 }

@@ -1,6 +1,6 @@
 // A bare workerd that a test can kill and restart.
 //
-//   await using worker = await Workerd.start({ vars: { EVERTURN_TOKEN: "secret" } });
+//   await using worker = await Workerd.start({ vars: { EVERTURN_TOKEN: TOKEN } });
 //   await worker.fetch("/v1/conversations/a");
 //   await worker.restart();
 
@@ -13,8 +13,9 @@ import path from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { builtWorker } from "../../scripts/lib/rust.ts";
+import type { Action } from "./control.ts";
 import type { Reading } from "./meter.ts";
-import { type WorkerConfig, writeConfig } from "./workerd-config.ts";
+import { flagsOf, type WorkerConfig, writeConfig } from "./workerd-config.ts";
 
 export { builtWorker };
 
@@ -88,6 +89,13 @@ export class Workerd {
     return (await response.json()) as Reading;
   }
 
+  /** Does something to one conversation's object that only the platform can. Needs `controlled`. */
+  async control(name: string, action: Action): Promise<any> {
+    const response = await this.fetch(`/__control?${new URLSearchParams({ name, action })}`);
+    if (!response.ok) throw new Error(`${action} ${name}: HTTP ${response.status}`);
+    return response.json();
+  }
+
   /** The CPU time of the current process in milliseconds, in steps of 10. Linux only. */
   cpuMs(): number {
     const fields = readFileSync(`/proc/${this.pid}/stat`, "utf8").split(") ")[1].split(" ");
@@ -129,7 +137,7 @@ export class Workerd {
 
   async #launch(): Promise<void> {
     const config = writeConfig(path.join(this.#root, "worker"), this.dataDir, this.port, this.#options);
-    const experimental = this.#options.compatibilityFlags.includes("experimental") ? ["--experimental"] : [];
+    const experimental = flagsOf(this.#options).includes("experimental") ? ["--experimental"] : [];
     const source = this.#options.precompiled ? ["--binary", precompile(config)] : [config];
     const child = spawn(
       workerd.default,

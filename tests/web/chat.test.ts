@@ -388,7 +388,7 @@ describe("the web chat", IN_CHROMIUM, () => {
     assert.deepEqual([await reader.input.count(), await reader.list.count()], [0, 0]);
     assert.equal(await reader.page.getByRole("button", { name: /Fork|Edit|Stop/ }).count(), 0);
 
-    await app.redeploy({ vars: { EVERTURN_TOKEN: "rotated" } });
+    await app.redeploy({ vars: { EVERTURN_TOKEN: "the-rotated-owner-token" } });
     await reader.page.getByText("The token has expired or is no longer valid.").waitFor();
   });
 });

@@ -166,7 +166,7 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
 
 fn check_parameters(table: &str, name: &str, parameters: &Value) -> Result<()> {
     if parameters.is_null() || parameters.is_object() {
-        return Ok(());
+        return everturn::limits::check_nesting(&format!("{table}.{name}.parameters"), [parameters]);
     }
     Err(Error::invalid(format!("{table}.{name}.parameters: expected a JSON Schema as a table")))
 }

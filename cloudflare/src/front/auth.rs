@@ -8,10 +8,14 @@ use crate::config::{OWNER_TOKEN, variable};
 use crate::platform;
 use crate::reply::{Refusal, Reply};
 
+/// An end user's token lets its holder test guesses at the owner's, offline and at any speed.
+const SHORTEST_OWNER_TOKEN: usize = 16;
+
 pub fn owner_token(env: &Env) -> Reply<String> {
-    variable(env, OWNER_TOKEN).ok_or_else(|| {
+    variable(env, OWNER_TOKEN).filter(|token| token.len() >= SHORTEST_OWNER_TOKEN).ok_or_else(|| {
         let message = format!(
-            "this Worker serves nothing until it has a token: run `npx wrangler secret put {OWNER_TOKEN}`"
+            "this Worker serves nothing until it has a token of {SHORTEST_OWNER_TOKEN} or more random \
+             characters: run `npx wrangler secret put {OWNER_TOKEN}`"
         );
         Refusal::new(503, "not_configured", message)
     })

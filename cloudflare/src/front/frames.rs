@@ -12,11 +12,11 @@ use wasm_bindgen::closure::Closure;
 use worker::web_sys::{Event, MessageEvent};
 use worker::{Response, WebSocket};
 
-/// A reader this far behind is cut off, and can resume from the last entry that it saw.
-const MOST_UNREAD_BYTES: usize = 8 * 1024 * 1024;
+use crate::operation::MOST_UNREAD_BYTES;
+
 const EVENTS: [&str; 3] = ["message", "close", "error"];
 
-/// The text frames of a socket, until it closes. Dropping this closes it.
+/// The text frames of a socket, until it closes. Dropping this closes it, and so does falling far behind.
 pub struct Frames {
     socket: WebSocket,
     queue: Rc<RefCell<Queue>>,
@@ -50,11 +50,13 @@ impl Frames {
     pub fn accept(upgraded: Response) -> worker::Result<Self> {
         let socket = upgraded.websocket().ok_or("the object did not upgrade the connection")?;
         let queue = Rc::new(RefCell::new(Queue::default()));
-        let shared = Rc::clone(&queue);
+        let (shared, source) = (Rc::clone(&queue), socket.clone());
         let listener = Closure::<dyn FnMut(Event)>::new(move |event: Event| {
-            shared
-                .borrow_mut()
-                .receive(event.dyn_ref::<MessageEvent>().and_then(|message| message.data().as_string()));
+            let mut queue = shared.borrow_mut();
+            queue.receive(event.dyn_ref::<MessageEvent>().and_then(|message| message.data().as_string()));
+            if queue.is_closed {
+                crate::platform::close_socket(&source);
+            }
         });
         let frames = Self { socket, queue, listener };
         for event in EVENTS {

@@ -10,7 +10,7 @@ use worker::{Env, Response, ResponseBuilder};
 use super::frames::Frames;
 use crate::access::Caller;
 use crate::json;
-use crate::operation::{Operation, Watcher};
+use crate::operation::{DISPLACED, MOST_WAITS, Operation, Watcher};
 use crate::platform::sleep;
 use crate::reply::{self, Refusal, Reply};
 
@@ -34,9 +34,16 @@ pub async fn settled(env: &Env, caller: &Caller, conversation: &str, id: &str) -
     let mut failures = 0;
     loop {
         match watch.send(env, caller, conversation, &[]).await {
+            Ok(mut response) if response.status_code() >= 500 => {
+                return Err(Refusal::from_response(response.status_code(), &response.bytes().await?));
+            }
             Ok(response) if response.status_code() != 101 => return Ok(response),
             Ok(response) => {
                 if let Some(frame) = Frames::accept(response)?.next().await {
+                    if frame == DISPLACED {
+                        let message = format!("a conversation keeps only its newest {MOST_WAITS} waits");
+                        return Err(Refusal::new(429, "too_many_sockets", message));
+                    }
                     let submission: Submission = json::parse(frame.as_bytes())?;
                     return reply::json(if submission.is_settled() { 200 } else { 202 }, &submission);
                 }

@@ -121,7 +121,7 @@ impl ConversationObject {
 
     /// Handles a frame from a client.
     pub async fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
-        let Some(Subscriber { watcher, caller }) = self.host.sockets.sender(socket) else { return };
+        let Some(Subscriber { watcher, caller, .. }) = self.host.sockets.sender(socket) else { return };
         self.resume();
         let bytes = platform::frame_bytes(message);
         match watcher {

@@ -34,7 +34,9 @@ impl ConversationObject {
             ),
             Operation::Tasks => reply::json(200, &json!({ "tasks": conversation.tasks()? })),
             Operation::Watch { watcher, after, subprotocol } => {
-                self.watch(Subscriber { watcher, caller: caller.clone() }, after, subprotocol).await
+                let subscriber =
+                    Subscriber { watcher, caller: caller.clone(), since: crate::platform::now() };
+                self.watch(subscriber, after, subprotocol).await
             }
             Operation::ListFiles(directory) => self.list_files(&directory).await,
             Operation::Download(path) => self.download(&path).await,

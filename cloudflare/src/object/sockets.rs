@@ -9,13 +9,14 @@ use wasm_bindgen::prelude::*;
 use worker::{Response, ResponseBuilder, State, WebSocket};
 
 use crate::access::{Caller, redacted_event};
-use crate::operation::Watcher;
+use crate::operation::{DISPLACED, MOST_UNREAD_BYTES, MOST_WAITS, Watcher};
 use crate::platform;
 use crate::reply::{Refusal, Reply};
 
-/// Open sockets, event streams and waits of one conversation.
-const MOST_SOCKETS: usize = 4096;
+/// Open sockets and event streams of one conversation.
+const MOST_WATCHERS: usize = 4096;
 const TOKEN_EXPIRED: u16 = 4401;
+const TOO_SLOW: u16 = 4408;
 
 // Takes a JavaScript string, so that a frame is converted once however many get it.
 #[wasm_bindgen]
@@ -23,6 +24,8 @@ extern "C" {
     type Outlet;
     #[wasm_bindgen(method, catch)]
     fn send(this: &Outlet, frame: &JsValue) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, getter, js_name = bufferedAmount)]
+    fn unread_bytes(this: &Outlet) -> f64;
 }
 
 /// Who is at the other end. It is stored with the socket, and so survives hibernation.
@@ -30,6 +33,7 @@ extern "C" {
 pub struct Subscriber {
     pub watcher: Watcher,
     pub caller: Caller,
+    pub since: u64,
 }
 
 impl Subscriber {
@@ -51,7 +55,9 @@ impl Sockets {
 
     fn open(&self) -> RefMut<'_, Vec<(WebSocket, Subscriber)>> {
         let subscribed = |socket| Subscriber::of(&socket).map(|subscriber| (socket, subscriber));
-        let all = || self.state.get_websockets().into_iter().filter_map(subscribed).collect();
+        // One that was closed is listed until its peer has answered, which a stuck one never does.
+        let is_open = |socket: &WebSocket| socket.as_ref().ready_state() == worker::web_sys::WebSocket::OPEN;
+        let all = || self.state.get_websockets().into_iter().filter(is_open).filter_map(subscribed).collect();
         RefMut::map(self.open.borrow_mut(), |open| open.get_or_insert_with(all))
     }
 
@@ -61,10 +67,7 @@ impl Sockets {
         snapshot: Option<&Snapshot>,
         subprotocol: Option<&str>,
     ) -> Reply<Response> {
-        if self.open().len() >= MOST_SOCKETS {
-            let message = format!("a conversation takes at most {MOST_SOCKETS} watchers");
-            return Err(Refusal::new(429, "too_many_sockets", message));
-        }
+        self.make_room(&subscriber.watcher)?;
         // An earlier connection of the same process is dead, though nothing may have said so.
         if let Watcher::Machine(process) = &subscriber.watcher {
             self.of_machine(process).inspect(|earlier| self.close(earlier));
@@ -89,6 +92,27 @@ impl Sockets {
             Some(subprotocol) => response.with_header("sec-websocket-protocol", subprotocol)?.empty(),
             None => response.empty(),
         })
+    }
+
+    /// Nothing tells that a wait's client has hung up. So waits are counted apart, and the oldest makes way.
+    fn make_room(&self, watcher: &Watcher) -> Reply<()> {
+        let mut open = self.open();
+        let is_wait = |watcher: &Watcher| matches!(watcher, Watcher::Submission(_));
+        let waits = open.iter().enumerate().filter(|(_, (_, other))| is_wait(&other.watcher));
+        let count = waits.clone().count();
+        if !is_wait(watcher) && open.len() - count >= MOST_WATCHERS {
+            let message = format!("a conversation takes at most {MOST_WATCHERS} watchers");
+            return Err(Refusal::new(429, "too_many_sockets", message));
+        }
+        if is_wait(watcher)
+            && count >= MOST_WAITS
+            && let Some((oldest, _)) = waits.min_by_key(|(_, (_, other))| other.since)
+        {
+            let (socket, _) = open.remove(oldest);
+            deliver(&socket, &DISPLACED.into());
+            platform::close_socket(&socket);
+        }
+        Ok(())
     }
 
     /// Who sent a frame, if they may still be listened to.
@@ -116,14 +140,14 @@ impl Sockets {
         let whole = LazyCell::new(|| Encoded::new(serde_json::to_string(event).unwrap_or_default(), seq));
         let redacted = LazyCell::new(|| redacted_event(event).map(|json| Encoded::new(json, seq)));
         let now = LazyCell::new(platform::now);
-        open.retain(|(socket, Subscriber { watcher, caller })| {
+        open.retain(|(socket, Subscriber { watcher, caller, .. })| {
             if close_if_expired(socket, watcher, caller, || *now) {
                 return false;
             }
             let stays = match (watcher, event) {
                 (Watcher::Client | Watcher::EventStream, _) => {
                     let encoded = caller.grant().and_then(|_| redacted.as_ref()).unwrap_or_else(|| &whole);
-                    socket.as_ref().unchecked_ref::<Outlet>().send(encoded.for_watcher(watcher)).is_ok()
+                    deliver(socket, encoded.for_watcher(watcher))
                 }
                 (Watcher::Submission(id), Event::Settled { submission }) if submission.id == *id => {
                     !send(socket, submission)
@@ -184,7 +208,17 @@ impl Encoded {
 
 /// Returns whether the socket took it.
 pub fn send(socket: &WebSocket, frame: &impl Serialize) -> bool {
-    socket.send(frame).is_ok()
+    serde_json::to_string(frame).is_ok_and(|json| deliver(socket, &json.into()))
+}
+
+/// The runtime would hold any amount for a client that has stopped reading.
+fn deliver(socket: &WebSocket, frame: &JsValue) -> bool {
+    let outlet: &Outlet = socket.as_ref().unchecked_ref();
+    if outlet.unread_bytes() > MOST_UNREAD_BYTES as f64 {
+        let _ = socket.close(Some(TOO_SLOW), Some("too much is unread"));
+        return false;
+    }
+    outlet.send(frame).is_ok()
 }
 
 /// The id is what an `EventSource` sends back when it reconnects.

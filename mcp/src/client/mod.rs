@@ -202,16 +202,24 @@ impl Source {
             let Catalogue { transport, tools, .. } =
                 serde_json::from_str(catalogue.get()).map_err(Error::failed)?;
             let server = &self.remote.server;
+            // A name that is misspelt, or that the server has changed, must not leave its tool unguarded.
+            let guards_all =
+                server.approval.names().iter().any(|name| tools.iter().all(|tool| tool.name != *name));
             let configured =
                 Choice { enabled: None, read_only: server.read_only, tools: server.tools.clone() };
             let tools = tools.into_iter().filter(|tool| configured.allows(&tool.name, tool.is_read_only));
-            let tools = tools.map(|tool| self.build(tool, transport)).collect();
+            let tools = tools.map(|tool| self.build(tool, transport, guards_all)).collect();
             self.cached.replace(Rc::new(Cached { digest: lease.digest, tools }));
         }
         Ok(lease.lasts_ms)
     }
 
-    fn build(&self, mut definition: Definition, transport: Transport) -> (Rc<Definition>, Tool) {
+    fn build(
+        &self,
+        mut definition: Definition,
+        transport: Transport,
+        guards_all: bool,
+    ) -> (Rc<Definition>, Tool) {
         let Remote { name, server, .. } = &*self.remote;
         let (description, parameters) =
             (std::mem::take(&mut definition.description), definition.parameters.take());
@@ -230,7 +238,7 @@ impl Source {
         if server.replay_safe.contains(&definition.name) || (server.trust_annotations && is_harmless) {
             tool = tool.replay_safe();
         }
-        if server.approval.contains(&definition.name) {
+        if guards_all || server.approval.contains(&definition.name) {
             tool = tool.needs_approval();
         }
         (definition, tool)

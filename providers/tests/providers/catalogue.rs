@@ -9,6 +9,11 @@ fn info(spec: &'static str) -> ModelInfo {
 }
 
 #[test]
+fn ollama_has_the_window_past_which_it_would_cut_a_prompt() {
+    assert_eq!((info("ollama:m").context_window, info("llama-cpp:m").context_window), (Some(4096), None));
+}
+
+#[test]
 fn every_line_is_found_and_read() {
     let lines = include_str!("../../src/catalogue/models.tsv").lines().filter(|line| !line.starts_with('#'));
     let rows: Vec<Vec<_>> = lines.map(|line| line.split('\t').collect()).collect();

@@ -76,6 +76,9 @@ fn value(column: JsValue) -> Value {
 
 pub fn fault(error: impl Into<worker::Error>) -> Error {
     let message = error.into().to_string();
-    let full = message.contains("SQLITE_FULL");
-    Error::new(if full { ErrorCode::StorageFull } else { ErrorCode::Storage }, message)
+    if message.contains("SQLITE_FULL") {
+        let message = "the object's storage is full: it can still be read and deleted";
+        return Error::new(ErrorCode::StorageFull, message);
+    }
+    Error::new(ErrorCode::Storage, message)
 }

@@ -1,8 +1,9 @@
-// Ids, digests, and signatures that only this process can make.
+// Ids, digests, and signatures that only the mock can make.
 
 import { createHmac, hash, randomBytes } from "node:crypto";
 
-const secret = randomBytes(32);
+// The same in every process, so that stored reasoning can be replayed to a later one.
+const secret = "what only the mock knows";
 const mac = (bytes: Buffer) => createHmac("sha256", secret).update(bytes).digest();
 
 export const newId = (prefix: string) => prefix + randomBytes(12).toString("hex");

@@ -64,9 +64,23 @@ struct Purchase {
     item: String,
 }
 
+/// Crash.
+#[derive(Deserialize, JsonSchema)]
+struct Crash {}
+
+#[expect(clippy::panic, reason = "this release has not mended the bug")]
+async fn crash(_: Cx, _: Crash) -> Result<String> {
+    panic!("the tool has a bug")
+}
+
 fn shop() -> Extension {
     let order = async |_: Cx, Purchase { item }| Ok(ToolOutput::task(Order { item, phase: Phase::Placed }));
-    Extension::new("shop").tool(Tool::new("order", order)).task::<Order>().signal(&PAID).signal(&SHIPPED)
+    Extension::new("shop")
+        .tool(Tool::new("order", order))
+        .tool(Tool::new("crash_again", crash).replay_safe())
+        .task::<Order>()
+        .signal(&PAID)
+        .signal(&SHIPPED)
 }
 
 everturn_cloudflare::export_objects!(|config, _env| Ok(config.extension(shop())));
