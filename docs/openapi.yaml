@@ -271,6 +271,31 @@ paths:
           content: { application/json: { schema: { $ref: "#/components/schemas/UserDeletion" } } }
         default: { $ref: "#/components/responses/Error" }
 
+  /v1/projects/{project}:
+    parameters: [{ $ref: "#/components/parameters/project" }]
+    get:
+      operationId: getProject
+      summary: A project's memory, and its spend today. For the owner
+      responses:
+        "200": { description: The project, content: { application/json: { schema: { $ref: "#/components/schemas/Project" } } } }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: clearProject
+      summary: Removes all of its notes and summaries. For the owner
+      responses: { "204": { description: They are gone }, default: { $ref: "#/components/responses/Error" } }
+  /v1/projects/{project}/notes/{note}:
+    parameters: [{ $ref: "#/components/parameters/project" }, { name: note, in: path, required: true, schema: { type: string } }]
+    delete:
+      operationId: deleteNote
+      summary: Removes a note. For the owner
+      responses: { "204": { description: It is gone }, default: { $ref: "#/components/responses/Error" } }
+  /v1/projects/{project}/summaries/{id}:
+    parameters: [{ $ref: "#/components/parameters/project" }, { $ref: "#/components/parameters/id" }]
+    delete:
+      operationId: deleteSummary
+      summary: Removes a conversation's summary. For the owner
+      responses: { "204": { description: It is gone }, default: { $ref: "#/components/responses/Error" } }
+
   /v1/chat:
     post:
       operationId: chat
@@ -409,6 +434,7 @@ components:
 
   parameters:
     id: { name: id, in: path, required: true, description: The caller chooses it, schema: { type: string, maxLength: 256, examples: [hello] } }
+    project: { name: project, in: path, required: true, schema: { type: string } }
     task: { name: task, in: path, required: true, schema: { type: string } }
     name: { name: name, in: path, required: true, schema: { type: string } }
     child: { name: child, in: path, required: true, schema: { type: integer } }
@@ -670,6 +696,12 @@ components:
         call_id: { type: string }
         tool: { type: string }
         is_error: { type: boolean }
+        decision:
+          description: "`tool_result`: what a person answered, if the call needed approval"
+          type: object
+          additionalProperties: false
+          required: [approved, reason, by]
+          properties: { approved: { type: boolean }, reason: { type: [string, "null"] }, by: { type: [string, "null"] } }
         prompt: { $ref: "#/components/schemas/Prompt" }
         to: { type: integer, description: "`rewind`: the last entry that it keeps" }
         keep_from: { type: integer, description: "`compaction`: the first entry that it keeps" }
@@ -860,6 +892,29 @@ components:
         today: { type: object, additionalProperties: false, properties: { usd: { type: number }, tokens: { type: integer } } }
         conversations: { type: integer }
         cost_usd: { type: number }
+    Project:
+      type: object
+      additionalProperties: false
+      required: [project, today, notes, summaries]
+      properties:
+        project: { type: string }
+        today:
+          description: What was drawn on its daily budget, if it has one
+          type: object
+          additionalProperties: false
+          properties: { usd: { type: number }, tokens: { type: integer } }
+        notes: { type: array, items: { $ref: "#/components/schemas/MemoryItem" } }
+        summaries: { type: array, items: { $ref: "#/components/schemas/MemoryItem" } }
+    MemoryItem:
+      type: object
+      additionalProperties: false
+      required: [id, conversation, from_end_user, at, text]
+      properties:
+        id: { type: string }
+        conversation: { type: string }
+        from_end_user: { type: boolean }
+        at: { type: integer }
+        text: { type: string }
     UserDeletion:
       type: object
       additionalProperties: false

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::model::Provider;
-use crate::{Budget, ContextCache, Extension, Settings};
+use crate::{Budget, ContextCache, Extension, LogLevel, Settings};
 
 /// What a conversation runs with. None of it is stored, so a new value reaches old conversations.
 #[derive(Clone)]
@@ -18,8 +18,10 @@ pub struct Config {
     pub extensions: Vec<Extension>,
     /// Daily limits by budget name. `user:42` falls back to `user`, and any name to [`Budget::default`].
     pub budgets: BTreeMap<String, Budget>,
-    /// Values that are masked in tool output and errors.
+    /// Values that are [masked](crate::Secrets) in what tools and tasks put out, in errors and in logs.
     pub secrets: Vec<String>,
+    /// What is passed to [`Host::log`](crate::Host::log). The default is nothing.
+    pub log_level: LogLevel,
     /// How long a model's stream may be silent. The default is 5 minutes, as reasoning can be.
     pub idle_timeout: Duration,
     /// How often a failed model request is sent again. The default is 5.
@@ -41,6 +43,7 @@ impl Default for Config {
             extensions: Vec::new(),
             budgets: BTreeMap::new(),
             secrets: Vec::new(),
+            log_level: LogLevel::Off,
             idle_timeout: Duration::from_secs(300),
             max_retries: 5,
             approval_timeout: Duration::from_secs(7 * 24 * 3600),
@@ -86,11 +89,9 @@ impl Config {
         self.budgets.get(name).or_else(family).copied().unwrap_or_default()
     }
 
-    pub(crate) fn mask(&self, text: &mut String) {
-        for secret in self.secrets.iter().filter(|secret| !secret.is_empty()) {
-            if text.contains(secret) {
-                *text = text.replace(secret, "[secret]");
-            }
-        }
+    /// The name of a project's daily budget, if one is configured for it or for all projects.
+    pub(crate) fn project_budget(&self, project: &str) -> Option<String> {
+        let name = format!("project:{project}");
+        (self.budgets.contains_key(&name) || self.budgets.contains_key("project")).then_some(name)
     }
 }

@@ -15,13 +15,16 @@ use crate::storage::Storage;
 use crate::task::driver::Driver;
 use crate::task::kind::Kind;
 use crate::tx::{Change, Committed, Tx};
-use crate::{Approval, Config, ConversationId, Document, Error, Event, Host, Result, Settings, Status};
+use crate::{
+    Approval, Config, ConversationId, Document, Error, Event, Host, Result, Secrets, Settings, Status,
+};
 
 pub struct Core {
     /// The id that callers chose.
     pub id: String,
     pub host: Rc<dyn Host>,
     pub config: Config,
+    pub secrets: Secrets,
     pub registry: Registry,
     pub driver: Driver,
     pub drafts: RefCell<Drafts>,
@@ -48,6 +51,7 @@ impl Core {
             id,
             host,
             registry: Registry::new(built_in, std::mem::take(&mut config.extensions)),
+            secrets: Secrets::new(std::mem::take(&mut config.secrets)),
             instance: config.cache.new_instance(),
             config,
             driver: Driver::default(),
@@ -129,6 +133,7 @@ impl Core {
                     self.config.cache.append((self.instance, of), entry);
                     self.emit(of, &Event::Entry { entry });
                 }
+                Change::Log(level, line) => self.host.log(*level, line),
                 Change::Queued(submission) => self.emit(of, &Event::Queued { submission }),
                 Change::Settled(submission) => self.emit(of, &Event::Settled { submission }),
                 Change::Document { name, .. } if name == Settings::NAME => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::state::keys;
 use crate::storage::{SEQ_END, Scan, Storage};
 use crate::tx::{Change, Tx};
-use crate::{ConversationId, Result, json, limits};
+use crate::{ConversationId, Error, Result, json, limits};
 
 /// A value that each conversation has one of. Clients see it in the view, and its changes as patches.
 pub trait Document: Serialize + DeserializeOwned + Default {
@@ -47,7 +47,14 @@ impl Tx<'_> {
     pub fn update<D: Document, T>(&mut self, change: impl FnOnce(&mut D) -> T) -> Result<T> {
         let mut document = self.document::<D>()?;
         let result = change(&mut document);
-        self.set_document(D::NAME, D::INHERITED, serde_json::to_value(&document)?)?;
+        let mut value = serde_json::to_value(&document)?;
+        if self.core.secrets.mask_json(&mut value) && typed::<D>(value.clone()).is_err() {
+            return Err(Error::invalid(format!(
+                "{:?} would not be readable with its secret masked",
+                D::NAME
+            )));
+        }
+        self.set_document(D::NAME, D::INHERITED, value)?;
         Ok(result)
     }
 

@@ -3,7 +3,7 @@ use serde_json::Value;
 
 use crate::json::is_default;
 use crate::model::{Prompt, Stop, Usage};
-use crate::{Block, Call, Error};
+use crate::{Answer, Block, Call, Error};
 
 /// One immutable item of a conversation's history. A field that does not apply to its kind is absent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,9 @@ pub struct Entry {
     /// `tool_result`: the call failed, or was not run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_error: bool,
+    /// `tool_result`: what a person answered, if the call needed approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decision: Option<Box<Answer>>,
     /// `system`: the prompt and tools from here on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prompt: Option<Prompt>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 
 use crate::http::Http;
-use crate::{Event, Result};
+use crate::{Event, LogLevel, Result};
 
 /// Everything outside that a conversation depends on, apart from its storage.
 pub trait Host {
@@ -30,6 +30,10 @@ pub trait Host {
 
     /// Passes a change on to whoever is watching.
     fn emit(&self, event: &Event<'_>);
+
+    /// Writes a line of the log, which is one JSON object, if [`Config::log_level`](crate::Config::log_level)
+    /// asks for it.
+    fn log(&self, _level: LogLevel, _line: &str) {}
 }
 
 /// Another object that a conversation talks to.

@@ -13,6 +13,11 @@ impl Id {
     pub(crate) const MIN: Self = Self(0);
     pub(crate) const MAX: Self = Self(u128::MAX);
 
+    /// When it was made, in milliseconds since 1970.
+    pub(crate) fn time(self) -> u64 {
+        (self.0 >> 64) as u64
+    }
+
     /// An id that sorts after `self`, even when the clock stands still.
     pub(crate) fn next(self, now: u64, random: u64) -> Self {
         let fresh = u128::from(now) << 64 | u128::from(random >> 1);

@@ -26,10 +26,12 @@ mod id;
 mod image;
 mod json;
 pub mod limits;
+mod log;
 pub mod model;
 mod note;
 mod observe;
 mod peer;
+mod secrets;
 mod settings;
 #[cfg(feature = "testing")]
 pub mod sim;
@@ -58,6 +60,8 @@ pub use extension::{Exposure, Extension, Failure, IntoOutput, Outgoing, Routing,
 pub use fork::{FileInfo, Page, PageRequest, resolve_path};
 pub use host::{Host, Peer, Wake};
 pub use id::{ConversationId, Id};
+pub use log::LogLevel;
+pub use secrets::{MaskedStream, Secrets};
 pub use settings::Settings;
 pub use spend::{Amount, Budget, budget_spent, serve_budget};
 pub use task::{Cx, Handle, Next, Signal, Task};

@@ -7,7 +7,15 @@ use serde::de::DeserializeOwned;
 
 use crate::state::keys;
 use crate::storage::Scan;
-use crate::{Answer, Id, Result, Submission, Tx, json, limits};
+use crate::{Answer, Conversation, ConversationId, Id, Result, Submission, Tx, json, limits};
+
+impl Conversation {
+    /// A [note](Tx::set_note), as last committed. It can be read even if the conversation cannot start.
+    pub fn note<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let stored = self.0.storage().record(&keys::note(ConversationId::ROOT, key))?;
+        stored.map(|bytes| json::decode("a note", bytes)).transpose()
+    }
+}
 
 impl Tx<'_> {
     /// Stores a note: a small value in a row of its own. Clients do not see notes, forks do not inherit

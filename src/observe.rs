@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::agent::run::Run;
-use crate::{Approval, Block, ConversationId, Cx, Error, Extension, Result, Settings, Task, TaskView, Tx};
+use crate::{Approval, Block, ConversationId, Cx, Error, Extension, Result, Task, TaskView, Tx};
 
 impl Extension {
     /// Gives its tasks a value that is not stored, such as a client with its keys. They read it with
@@ -20,7 +20,7 @@ impl Cx {
     /// The [resource](Extension::resource) of this type that an installed extension has, or else the
     /// [configuration](crate::Config::resource).
     pub fn resource<T: 'static>(&self) -> Result<Rc<T>> {
-        let installed = self.core().registry.selected(&Settings::default());
+        let installed = self.core().registry.installed();
         let resources = installed.iter().rev().flat_map(|extension| &extension.resources);
         resources
             .chain(self.core().config.resources.iter().rev())
@@ -54,6 +54,14 @@ impl Cx {
         let drafts = self.core().drafts.borrow();
         let content = run.and_then(|run| drafts.get(&run)).map(|draft| draft.content()).unwrap_or_default();
         Ok(content.iter().filter_map(Block::as_text).collect())
+    }
+
+    /// The text that a section, named `EXTENSION.SECTION`, has in the model's context. A section that returns this
+    /// stays as it was first rendered, across restarts and in forks.
+    pub async fn current_section(&self, name: &str) -> Result<Option<String>> {
+        let context = self.core().context(self.conversation()).await?;
+        let mut sections = context.prompt().into_iter().flat_map(|prompt| &prompt.sections);
+        Ok(sections.find(|section| section.name == name).map(|section| section.text.clone()))
     }
 
     /// Whether this runs in a sub-agent's conversation.

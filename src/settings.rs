@@ -35,7 +35,7 @@ pub struct Settings {
     /// A name that tools are told, for the place where they should work.
     #[serde(skip_serializing_if = "is_default")]
     pub environment: Option<String>,
-    /// A name that groups conversations. Tools are told it.
+    /// A name that groups conversations. They share its memory and its budget, and tools are told it.
     #[serde(skip_serializing_if = "is_default")]
     pub project: Option<String>,
     /// A name for people.

@@ -50,6 +50,7 @@ pub(crate) enum Change {
     Entry(Rc<Entry>),
     Queued(Submission),
     Settled(Submission),
+    Log(crate::LogLevel, String),
     Document { name: String, patch: json_patch::Patch },
 }
 
@@ -79,8 +80,9 @@ impl<'a> Tx<'a> {
                 "the entry kind {kind:?} needs a dot, as in \"shop.receipt\""
             )));
         }
-        let data = Some(serde_json::to_value(data)?);
-        self.append(Entry { data, ..Entry::new(EntryKind::Custom(kind.to_owned()), Vec::new()) })
+        let mut data = serde_json::to_value(data)?;
+        self.core.secrets.mask_json(&mut data);
+        self.append(Entry { data: Some(data), ..Entry::new(EntryKind::Custom(kind.to_owned()), Vec::new()) })
     }
 
     /// This conversation's settings, with the defaults filled in.

@@ -70,6 +70,8 @@ describe("an approval", CONCURRENTLY, () => {
     await decide({ approved: false, reason: "Too late" });
 
     assert.match((await chat.wait(submission)).text, /denied this call: Too late/);
+    const [{ decision }] = await chat.entries("tool_result");
+    assert.deepEqual(decision, { approved: false, reason: "Too late", by: "owner" });
     assert.deepEqual([tools.calls.all, (await chat.view()).approvals], [[], []]);
   });
 

@@ -152,6 +152,7 @@ describe("the OpenAPI file", () => {
     await converse({ ...app, api, chat: api.conversation() }, server, picture);
     await useChat({ ...app, api }, picture);
     await manageUsers(api);
+    await useProject({ ...app, api });
     await speakMcp(api);
     await dialAsMachine(api, server);
     await callAsSlack(new Client(server));
@@ -310,6 +311,16 @@ async function manageUsers(api: Client): Promise<void> {
   await api.request("GET", "/v1/conversations?user=u1");
   await api.request("GET", "/v1/users/u1");
   await api.request("DELETE", "/v1/users/u1");
+}
+
+async function useProject({ api, model }: App): Promise<void> {
+  model.respond(inTurn([toolCall("remember", { text: "A fact" })], "Done"));
+  await api.conversation("member").configure({ project: "p" });
+  await api.conversation("member").answer("Go");
+  const { notes } = (await api.request("GET", "/v1/projects/p")).body;
+  for (const item of [`/notes/${notes[0].id}`, "/summaries/member", ""]) {
+    await api.request("DELETE", `/v1/projects/p${item}`);
+  }
 }
 
 async function speakMcp(api: Client): Promise<void> {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use everturn::prelude::*;
-use everturn::{CallResult, clip};
+use everturn::{CallResult, MaskedStream, clip};
 
 use crate::Link;
 use crate::protocol::{Attachment, INTERRUPTED, News, Order, ToMachine, Work};
@@ -21,12 +21,13 @@ pub struct Job {
     given_to: Option<String>,
     seen: u64,
     output: String,
+    masking: MaskedStream,
 }
 
 impl Job {
     pub fn new(directory: &str, work: Work, is_approved: bool) -> Self {
         let order = Order { directory: directory.to_owned(), work, is_approved };
-        Self { order, given_to: None, seen: 0, output: String::new() }
+        Self { order, given_to: None, seen: 0, output: String::new(), masking: MaskedStream::default() }
     }
 
     fn forget(&self, cx: &Cx) -> Result<()> {
@@ -52,6 +53,7 @@ impl Task for Job {
         match cx.signal(&NEWS)?.flatten() {
             Some(News::Done(result)) => return self.forget(&cx).map(|()| Next::done(result)),
             Some(News::Output { text, seen }) if seen > self.seen => {
+                let text = self.masking.push(cx.secrets(), &text);
                 cx.progress(&text);
                 (self.seen, self.output) = (seen, clip(&(self.output + &text), KEPT_OUTPUT).into_owned());
             }

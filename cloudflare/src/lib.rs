@@ -30,6 +30,7 @@ mod mcp;
 mod object;
 mod operation;
 mod platform;
+mod projects;
 mod reply;
 mod shared;
 mod slack;

@@ -4,6 +4,7 @@ pub mod client_tool;
 pub mod fallback;
 pub mod history;
 pub mod http_tool;
+pub mod memory;
 pub mod schedule;
 pub mod subagent;
 pub mod time;

@@ -13,6 +13,7 @@ use super::messages::Messages;
 use super::routing::Model;
 use crate::entry::BYTES_PER_TOKEN;
 use crate::host::millis;
+use crate::log::{Outcome, RequestLog};
 use crate::model::{
     Fault, Job, ModelError, ModelEvent, ModelRequest, ModelStream, Prompt, Reply, Thinking, Usage,
 };
@@ -126,6 +127,8 @@ async fn send(
         is_complete: false,
     };
     note_usage(meter.usage());
+    let mut log = RequestLog::begin(cx, &model.name);
+    log.usage = meter.usage();
     let mut stream = open(cx, model, plan, reservation.max_output_tokens);
     let heard_at = Cell::new(None);
     let read = async {
@@ -136,7 +139,8 @@ async fn send(
                 reply = meter.count(event).or(reply);
             }
             heard_at.set(Some(cx.now()));
-            note_usage(meter.usage());
+            (log.usage, log.first_event_at) = (meter.usage(), log.first_event_at.or(heard_at.get()));
+            note_usage(log.usage);
             if let Some(reply) = reply {
                 return Ok(reply);
             }
@@ -150,9 +154,11 @@ async fn send(
     };
     let usage = if is_billed { meter.usage() } else { Usage::default() };
     note_usage(usage);
+    log.usage = usage;
+    log.outcome = result.as_ref().map_or_else(|error| Outcome::Fault(error.fault), |_| Outcome::Ok);
     reservation.conclude(usage.cost_usd);
     let result = result.map_err(|mut error| {
-        cx.core().config.mask(&mut error.message);
+        cx.secrets().mask_string(&mut error.message);
         Failure { model: model.name.clone(), error, at: cx.now() }
     });
     Attempt { result, usage, reservation }

@@ -5,11 +5,13 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::approval::DECISION;
 use super::nested::CallResult;
 use crate::extension::Selection;
+use crate::log::{Happening, Outcome};
 use crate::{
-    Block, Call, Cx, Decision, Entry, EntryKind, Error, ErrorCode, Event, Exposure, Id, Next, Result, Task,
-    Tool, ToolOutput, Tx, Verdict,
+    Answer, Block, Call, Cx, Decision, Entry, EntryKind, Error, ErrorCode, Event, Exposure, Id, Next, Result,
+    Task, Tool, ToolOutput, Tx, Verdict,
 };
 use crate::{json, limits, text};
 
@@ -25,6 +27,8 @@ pub struct ToolCall {
     /// A task made the call, not the model, so the result is the outcome and not an entry.
     #[serde(default, skip_serializing_if = "json::is_default")]
     is_nested: bool,
+    #[serde(default, skip_serializing_if = "json::is_default")]
+    decision: Option<Box<Answer>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +48,8 @@ impl Task for ToolCall {
     const NAME: &str = "everturn.tool";
     type Output = Option<CallResult>;
 
-    async fn run(self, cx: Cx) -> Result<Next<Self>> {
+    async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
+        self.note_decision(&cx)?;
         let selection = cx.selection().await?;
         let tool = offered(&selection, &self.call.name, self.is_nested);
         let output = match self.phase {
@@ -78,10 +83,11 @@ impl Task for ToolCall {
 
 impl ToolCall {
     pub(super) fn nested(call: Call) -> Self {
-        Self { call, phase: Phase::Check, is_nested: true }
+        Self { call, phase: Phase::Check, is_nested: true, decision: None }
     }
 
     pub(crate) fn fail(self, tx: &mut Tx<'_>, cause: &Error) -> Result<()> {
+        self.log(tx, Outcome::Failed(cause.code));
         if self.is_nested {
             return Ok(());
         }
@@ -93,7 +99,19 @@ impl ToolCall {
             _ => failure(cause),
         };
         let output = tx.with_progress(ToolOutput::error(message));
-        tx.append_result(&self.call, output)
+        tx.append_result(&self.call, output, self.decision)
+    }
+
+    fn note_decision(&mut self, cx: &Cx) -> Result<()> {
+        if matches!(self.phase, Phase::Decide) {
+            self.decision = cx.signal(&DECISION)?.map(Box::new);
+        }
+        Ok(())
+    }
+
+    fn log(&self, tx: &mut Tx<'_>, outcome: Outcome) {
+        let (tool, call_id) = (Some(&*self.call.name), &self.call.id);
+        tx.log(tx.task, &Happening::ToolCall { tool, call_id, outcome, duration_ms: tx.task_age_ms() });
     }
 
     fn executing(self, tool: &Tool) -> Self {
@@ -182,10 +200,16 @@ impl ToolCall {
     fn finish(self, output: ToolOutput, with_progress: bool) -> Next<Self> {
         Next::commit(move |tx| {
             let output = if with_progress { tx.with_progress(output) } else { output };
+            let outcome = match &self.decision {
+                Some(answer) if !answer.approved => Outcome::Denied,
+                _ if output.is_error => Outcome::Failed(ErrorCode::Failed),
+                _ => Outcome::Ok,
+            };
+            self.log(tx, outcome);
             if self.is_nested {
                 return Ok(Next::done(Some(tx.nested_result(output))));
             }
-            tx.append_result(&self.call, output).map(|()| Next::done(None))
+            tx.append_result(&self.call, output, self.decision).map(|()| Next::done(None))
         })
     }
 }
@@ -215,7 +239,12 @@ impl Tx<'_> {
             Err(error) => return self.skip_call(&call, &error).map(|()| None),
         };
         let call_id = Some(call.id.clone());
-        let task = ToolCall { call: Call { replay: None, ..call }, phase: Phase::Check, is_nested: false };
+        let task = ToolCall {
+            call: Call { replay: None, ..call },
+            phase: Phase::Check,
+            is_nested: false,
+            decision: None,
+        };
         let is_guarded =
             tool.needs_approval || selection.hooks(|extension| &extension.before_tool).next().is_some();
         let task = if is_guarded { task } else { task.executing(&tool) };
@@ -223,7 +252,9 @@ impl Tx<'_> {
     }
 
     pub(crate) fn skip_call(&mut self, call: &Call, why: &Error) -> Result<()> {
-        self.append_result(call, ToolOutput::error(format!("The call was not run: {why}")))
+        let outcome = Outcome::Failed(why.code);
+        self.log(self.task, &Happening::ToolCall { tool: None, call_id: &call.id, outcome, duration_ms: 0 });
+        self.append_result(call, ToolOutput::error(format!("The call was not run: {why}")), None)
     }
 
     fn with_progress(&mut self, mut output: ToolOutput) -> ToolOutput {
@@ -235,13 +266,19 @@ impl Tx<'_> {
         output
     }
 
-    fn append_result(&mut self, call: &Call, output: ToolOutput) -> Result<()> {
+    fn append_result(
+        &mut self,
+        call: &Call,
+        output: ToolOutput,
+        decision: Option<Box<Answer>>,
+    ) -> Result<()> {
         let content = self.fit(output.content, limits::TOOL_OUTPUT);
         let (call_id, tool) = (Some(call.id.clone()), Some(call.name.clone()));
         self.append(Entry {
             call_id,
             tool,
             is_error: output.is_error,
+            decision,
             ..Entry::new(EntryKind::ToolResult, content)
         })
         .map(drop)
@@ -280,7 +317,7 @@ impl Tx<'_> {
             }
         }
         text += &notes;
-        self.core.config.mask(&mut text);
+        self.core.secrets.mask_string(&mut text);
         let text = (!text.is_empty()).then(|| Block::text(text::clip(&text, most_text)));
         text.into_iter().chain(images).collect()
     }
@@ -292,9 +329,8 @@ impl Cx {
         let core = self.core();
         let call_id = self.call_id();
         let streamed = core.drafts.borrow().get(&self.task_id()).map_or(0, |draft| draft.bytes);
-        let mut text = text.to_owned();
-        core.config.mask(&mut text);
-        if let Some(call_id) = call_id.filter(|_| streamed + text.len() <= MOST_PROGRESS)
+        let text = self.mask_progress(text);
+        if let Some(call_id) = call_id.filter(|_| !text.is_empty() && streamed + text.len() <= MOST_PROGRESS)
             && self.stream(false, &text)
         {
             core.emit(self.conversation(), &Event::ToolOutput { call_id: &call_id, text: &text });

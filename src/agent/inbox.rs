@@ -57,6 +57,9 @@ impl Tx<'_> {
     }
 
     fn admit(&mut self, mut input: Input, notify: Option<Id>, owner: Option<Id>) -> Result<Submission> {
+        if self.task.is_some() {
+            self.core.secrets.mask_blocks(&mut input.content);
+        }
         input.check()?;
         let digest = input.digest()?;
         if self.state.root.is_some() {
@@ -164,7 +167,8 @@ impl Tx<'_> {
         };
         let (owner, origin) = (queued.owner, queued.origin.clone());
         let Some(ticket) = self.land(queued)? else { return Ok(()) };
-        self.spawn_with(&Run::new(ticket), |task| {
+        let run = Run::new(ticket, self.head()?.total().cost_usd);
+        self.spawn_with(&run, |task| {
             (task.name, task.owner) = (Some(Run::NAME.to_owned()), owner);
             (task.background, task.origin) = (background, origin);
         })?;

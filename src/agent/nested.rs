@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::call::{ToolCall, failure};
 use crate::task::record::Stage;
-use crate::{Block, Call, Config, Cx, Handle, Id, Result, ToolOutput, Tx, json, limits};
+use crate::{Block, Call, Cx, Handle, Id, Result, ToolOutput, Tx, json, limits};
 
 /// A tool's result, as it is stored. A task that a tool [hands over to](ToolOutput::task) can end with one,
 /// to give more than text.
@@ -62,23 +62,8 @@ impl Tx<'_> {
         if let Err(error) = checked {
             return CallResult::error(format!("The call ran, but {error}."));
         }
-        structured.iter_mut().for_each(|value| mask(&self.core.config, value));
+        structured.iter_mut().for_each(|value| _ = self.core.secrets.mask_json(value));
         CallResult { content: self.fit(content, usize::MAX), structured, is_error }
-    }
-}
-
-fn mask(config: &Config, value: &mut Value) {
-    match value {
-        Value::String(text) => config.mask(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask(config, item)),
-        Value::Object(fields) => {
-            for (mut key, mut field) in std::mem::take(fields) {
-                config.mask(&mut key);
-                mask(config, &mut field);
-                fields.insert(key, field);
-            }
-        }
-        _ => {}
     }
 }
 

@@ -30,6 +30,7 @@ impl Cx {
     /// budgets. Put it in a [step](Self::step) to avoid paying again after a restart.
     pub async fn consult(&self, question: Question) -> Result<String> {
         let Question { model: name, instructions, text, max_output_tokens, thinking } = question;
+        let (instructions, text) = (self.secrets().mask(&instructions).into(), self.secrets().mask(&text));
         let section = Some(Section { name: "instructions".into(), text: instructions })
             .filter(|s| !s.text.trim().is_empty());
         let prompt = Some(Prompt { sections: section.into_iter().collect(), tools: Vec::new() });

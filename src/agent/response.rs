@@ -64,7 +64,7 @@ impl Response {
                 return Ok(Next::done(()));
             }
             if let Some(reminder) = reminder {
-                tx.append(Entry::new(EntryKind::User, vec![Block::text(reminder)]))?;
+                tx.append(Entry::new(EntryKind::User, vec![Block::text(tx.core.secrets.mask(&reminder))]))?;
                 return Ok(Next::to(run));
             }
             let mut tasks = Vec::new();

@@ -12,6 +12,7 @@ use super::routing::{Model, model_name, route};
 use super::submission::{Ending, Ticket};
 use crate::extension::Selection;
 use crate::json::is_default;
+use crate::log::{Happening, Outcome};
 use crate::model::{Fault, Prompt, Section, Usage};
 use crate::{
     Cx, Entry, EntryKind, Error, ErrorCode, Failure, Id, Next, Omitted, Outgoing, Result, Routing, Settings,
@@ -29,6 +30,9 @@ pub struct Run {
     /// The task that keeps the provider's cache warm while tools run.
     #[serde(skip_serializing_if = "is_default")]
     pub warmer: Option<Id>,
+    /// What the conversation had cost when the run began.
+    #[serde(skip_serializing_if = "is_default")]
+    spent_before: f64,
 }
 
 /// What the attempts at one request have learned.
@@ -120,8 +124,8 @@ impl Task for Run {
 }
 
 impl Run {
-    pub fn new(ticket: Ticket) -> Self {
-        Self { tickets: vec![ticket], ..Self::default() }
+    pub fn new(ticket: Ticket, spent_before: f64) -> Self {
+        Self { tickets: vec![ticket], spent_before, ..Self::default() }
     }
 
     pub fn fail(self, tx: &mut Tx<'_>, cause: Error) -> Result<()> {
@@ -136,6 +140,14 @@ impl Run {
     }
 
     pub fn settle(&self, tx: &mut Tx<'_>, ending: &Ending, answer: Option<&Entry>) -> Result<()> {
+        let happening = Happening::Run {
+            submission: self.tickets.first().map(|ticket| &*ticket.id),
+            outcome: ending.error.as_ref().map_or(Outcome::Ok, |error| Outcome::Failed(error.code)),
+            duration_ms: tx.task_age_ms(),
+            responses: self.turns,
+            cost_usd: ((tx.head()?.total().cost_usd - self.spent_before) * 1e9).round() / 1e9,
+        };
+        tx.log(tx.task, &happening);
         self.tickets.iter().try_for_each(|ticket| tx.settle(ticket, ending, answer))
     }
 
@@ -271,7 +283,9 @@ async fn record_prompt(cx: &Cx, settings: &Settings, selection: &Selection) -> R
         text: settings.instructions.clone().unwrap_or_default(),
     }];
     for (name, render) in selection.hooks(|extension| &extension.sections) {
-        sections.push(Section { name: name.clone(), text: render(cx.clone(), ()).await? });
+        let mut text = render(cx.clone(), ()).await?;
+        cx.secrets().mask_string(&mut text);
+        sections.push(Section { name: name.clone(), text });
     }
     sections.retain(|section| !section.text.trim().is_empty());
     let prompt = Prompt { sections, tools: selection.shown(cx)? };

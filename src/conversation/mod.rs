@@ -44,7 +44,7 @@ const BUILT_IN_TASKS: &[Kind] = &[
 ///
 /// A method that changes something returns once the change would survive a crash.
 #[derive(Clone)]
-pub struct Conversation(Rc<Core>);
+pub struct Conversation(pub(crate) Rc<Core>);
 
 impl Conversation {
     /// Reads nothing yet. The conversation is created by the first change.
@@ -216,6 +216,9 @@ impl Conversation {
 
     /// Ends all work at once, with no clean-up, and erases everything that no fork needs.
     pub async fn delete(&self) -> Result<()> {
+        for hook in self.0.registry.deletion_hooks() {
+            hook(self.clone()).await?;
+        }
         self.0.delete().await
     }
 

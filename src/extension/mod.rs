@@ -19,9 +19,11 @@ pub use tool::{IntoOutput, Tool, ToolOutput};
 
 use crate::model::Reply;
 use crate::task::kind::Kind;
-use crate::{Call, Cx, Entry, Result, Signal, Task};
+use crate::{Call, Conversation, Cx, Entry, Result, Settings, Signal, Task};
 
 pub type Callback<A, R> = Rc<dyn Fn(Cx, A) -> LocalBoxFuture<'static, Result<R>>>;
+type DeletionHook = Rc<dyn Fn(Conversation) -> LocalBoxFuture<'static, Result<()>>>;
+type Condition = Rc<dyn Fn(&Settings) -> bool>;
 type SignalCheck = fn(&RawValue) -> serde_json::Result<()>;
 
 /// A named bundle that conversations select. Only its name is ever stored.
@@ -33,6 +35,8 @@ type SignalCheck = fn(&RawValue) -> serde_json::Result<()>;
 pub struct Extension {
     name: String,
     always_on: bool,
+    condition: Option<Condition>,
+    before_delete: Vec<DeletionHook>,
     pub(crate) tools: Vec<Rc<Tool>>,
     tool_sources: Vec<Callback<(), Vec<Tool>>>,
     tasks: Vec<Kind>,
@@ -62,6 +66,11 @@ impl Extension {
     /// Uses it in every conversation, whatever that selects. Its tools can still be narrowed.
     pub fn always_on(self) -> Self {
         Self { always_on: true, ..self }
+    }
+
+    /// Uses it only while a conversation's settings meet a condition.
+    pub fn only_if(self, condition: impl Fn(&Settings) -> bool + 'static) -> Self {
+        Self { condition: Some(Rc::new(condition)), ..self }
     }
 
     /// Adds a tool. Of two with the same name, the one installed later is offered.
@@ -141,6 +150,17 @@ impl Extension {
         hook: impl AsyncFn(Cx, Vec<Rc<Entry>>) -> Result<Option<String>> + 'static,
     ) -> Self {
         self.before_compaction.push(erase(hook));
+        self
+    }
+
+    /// Removes what the extension keeps elsewhere, before any conversation is deleted. An error leaves the
+    /// conversation in place, for the deletion to be tried again.
+    pub fn before_delete(mut self, hook: impl AsyncFn(Conversation) -> Result<()> + 'static) -> Self {
+        let hook = Rc::new(hook);
+        self.before_delete.push(Rc::new(move |conversation| {
+            let hook = Rc::clone(&hook);
+            async move { hook(conversation).await }.boxed_local()
+        }));
         self
     }
 

@@ -3,7 +3,7 @@ use std::rc::Rc;
 
 use serde_json::value::RawValue;
 
-use super::{Callback, Extension, Routing};
+use super::{Callback, DeletionHook, Extension, Routing};
 use crate::task::kind::Kind;
 use crate::task::record::TaskRecord;
 use crate::{Error, ErrorCode, Result, Settings};
@@ -50,8 +50,17 @@ impl Registry {
             .borrow()
             .iter()
             .filter(|extension| extension.always_on || is_listed(&extension.name))
+            .filter(|extension| extension.condition.as_ref().is_none_or(|holds| holds(settings)))
             .cloned()
             .collect()
+    }
+
+    pub fn installed(&self) -> Vec<Rc<Extension>> {
+        self.installed.borrow().clone()
+    }
+
+    pub fn deletion_hooks(&self) -> Vec<DeletionHook> {
+        self.installed.borrow().iter().flat_map(|extension| &extension.before_delete).cloned().collect()
     }
 
     pub fn kind(&self, name: &str) -> Result<Kind> {

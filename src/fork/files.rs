@@ -57,8 +57,20 @@ fn versions_of(path: &str) -> Range<String> {
 
 impl Tx<'_> {
     /// Writes a file, or with `None` removes it, and appends an entry with `summary`. A conversation and its
-    /// sub-agents share their files.
+    /// sub-agents share their files. Secrets are masked if it is text.
     pub fn set_file(&mut self, path: &str, content: Option<Vec<u8>>, summary: &str) -> Result<()> {
+        let masked = |content| match String::from_utf8(content) {
+            Ok(mut text) => {
+                self.core.secrets.mask_string(&mut text);
+                text.into_bytes()
+            }
+            Err(binary) => binary.into_bytes(),
+        };
+        self.set_file_verbatim(&self.core.secrets.mask(path), content.map(masked), summary)
+    }
+
+    /// Like [`set_file`](Self::set_file), but masks nothing. It is for a person's own file, and for edits of it.
+    pub fn set_file_verbatim(&mut self, path: &str, content: Option<Vec<u8>>, summary: &str) -> Result<()> {
         let path = resolve_path("/", path)?;
         if path == "/" {
             return Err(Error::invalid("a file needs a name"));

@@ -37,7 +37,9 @@ impl Tx<'_> {
     fn budget_names(&mut self) -> Result<BTreeSet<String>> {
         let mut names: BTreeSet<String> = self.origin.budgets.keys().cloned().collect();
         for of in self.state.lineage(self.core.storage(), self.conversation)? {
-            names.extend(self.within(of, Tx::settings)?.budgets.iter().flatten().cloned());
+            let settings = self.within(of, Tx::settings)?;
+            names.extend(settings.budgets.iter().flatten().cloned());
+            names.extend(settings.project.as_ref().and_then(|name| self.core.config.project_budget(name)));
         }
         Ok(names)
     }

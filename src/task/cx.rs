@@ -10,6 +10,7 @@ use super::{Handle, Signal, Task};
 use crate::core::Core;
 use crate::http::Http;
 use crate::json::{self, Raw};
+use crate::secrets::MaskedStream;
 use crate::{
     ConversationId, Document, Error, ErrorCode, Extension, Id, Page, PageRequest, Result, Settings, Tx,
 };
@@ -31,6 +32,7 @@ struct Inner {
     phase: u64,
     was_cut_off: bool,
     staged: RefCell<Vec<Staged>>,
+    progress: RefCell<MaskedStream>,
 }
 
 impl Cx {
@@ -159,6 +161,7 @@ impl Cx {
             phase: task.phase,
             was_cut_off: task.was_cut_off,
             staged: RefCell::default(),
+            progress: RefCell::default(),
         }));
         let phase = (core.registry.kind(&task.kind)?.start)(task, cx.clone())?;
         Ok((cx, phase))
@@ -194,6 +197,11 @@ impl Cx {
 
     pub(crate) fn take_staged(&self) -> Vec<Staged> {
         self.0.staged.take()
+    }
+
+    /// What can be shown of a tool's running output, given this much more of it.
+    pub(crate) fn mask_progress(&self, piece: &str) -> String {
+        self.0.progress.borrow_mut().push(self.secrets(), piece)
     }
 
     /// Adds to the text that this task is streaming. `false` if its phase has ended.

@@ -7,8 +7,9 @@ use super::next::Transition;
 use super::record::{Join, Outcome, Stage, TaskRecord, Wait};
 use super::{Handle, Task};
 use crate::host::millis;
+use crate::log::Happening;
 use crate::state::keys;
-use crate::{ConversationId, Entry, Error, ErrorCode, Id, Result, Tx, json, limits};
+use crate::{ConversationId, Entry, Error, ErrorCode, Id, Result, ToolCall, Tx, json, limits};
 
 const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(30);
 
@@ -138,7 +139,12 @@ impl Tx<'_> {
         self.end_draft(id);
         match transition {
             Transition::Done(output) => {
-                let cause = self.state.tasks.get(id).and_then(|task| task.cause.clone());
+                let task = self.state.tasks.get(id);
+                let cause = task.and_then(|task| task.cause.clone());
+                // It is a tool's result, and is stored before the call collects it.
+                let owner = task.and_then(|task| self.state.tasks.get(task.owner?));
+                let is_result = owner.is_some_and(|owner| owner.kind == ToolCall::NAME);
+                let output = if is_result { self.core.secrets.mask_raw(output)? } else { output };
                 self.close(id, cause.map_or(Ok(output), Err));
             }
             Transition::Phase { state, version, wait } => {
@@ -159,6 +165,7 @@ impl Tx<'_> {
     fn begin_wait(&mut self, id: Id, mut wait: Wait) -> Result<Wait> {
         if let Some(approval) = &mut wait.approval {
             json::check_nesting("the arguments", approval.arguments.values())?;
+            approval.arguments.values_mut().for_each(|value| _ = self.core.secrets.mask_json(value));
             (approval.id, approval.expires_at) = (self.new_id(), wait.until);
             approval.call_id = self.state.tasks.call_id(id);
         }
@@ -191,7 +198,7 @@ impl Tx<'_> {
 
     /// Handles the error that a phase or a clean-up returned.
     pub(crate) fn fail(&mut self, id: Id, mut error: Error) {
-        self.core.config.mask(&mut error.message);
+        self.core.secrets.mask_string(&mut error.message);
         let Some(task) = self.state.tasks.get(id) else { return };
         let kind = self.core.registry.kind(&task.kind).ok();
         let kind = kind.filter(|kind| !(kind.is_paid && error.code == ErrorCode::StorageFull));
@@ -211,9 +218,12 @@ impl Tx<'_> {
     /// Counts a phase that was cut off. The first restart is immediate. Later ones are spread out, so that
     /// when one task keeps crashing a process, the others get time to finish.
     pub(crate) fn interrupt(&mut self, id: Id, always_delay: bool) {
-        let Some(earlier) = self.state.tasks.get(id).map(|task| task.interruptions) else { return };
+        let Some(task) = self.state.tasks.get(id) else { return };
+        let (earlier, kind) = (task.interruptions, task.kind.clone());
         let delay = (always_delay || earlier > 0).then(|| self.core.backoff(earlier, LONGEST_RESTART_DELAY));
         let until = delay.map(|delay| self.now + millis(delay));
+        let delay_ms = delay.map_or(0, millis);
+        self.log(Some(id), &Happening::Recovery { kind: &kind, restarts: earlier + 1, delay_ms });
         self.cancelled.push(id);
         self.change_task(id, |task| {
             (task.interruptions, task.was_cut_off) = (earlier + 1, true);

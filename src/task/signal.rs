@@ -44,9 +44,9 @@ impl<V> Signal<V> {
 }
 
 impl Tx<'_> {
-    /// Sends a signal to a task. Nothing happens if the task has ended.
+    /// Sends a signal to a task. Secrets in its value are masked. Nothing happens if the task has ended.
     pub fn signal<V: Serialize>(&mut self, task: impl Into<Id>, signal: &Signal<V>, value: &V) -> Result<()> {
-        self.deliver(task.into(), signal.name(), json::raw(value)?);
+        self.deliver(task.into(), signal.name(), self.core.secrets.mask_raw(json::raw(value)?)?);
         Ok(())
     }
 
@@ -60,6 +60,7 @@ impl Tx<'_> {
     ) -> Result<()> {
         limits::check("the size of a signal", value.get().len(), limits::SIGNAL)?;
         key.map(|key| limits::check_name("the idempotency key", key)).transpose()?;
+        let value = self.core.secrets.mask_raw(value)?;
         self.core.registry.check_signal(name, &value)?;
         let Some(task) = self.state.tasks.get(id) else {
             return Err(Error::new(ErrorCode::NotFound, format!("no live task has the id {id}")));

@@ -18,6 +18,7 @@ mod models;
 mod nested_calls;
 mod recovery;
 mod repair;
+mod secrets;
 mod simulator;
 mod support;
 mod task_trees;

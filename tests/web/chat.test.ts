@@ -106,6 +106,8 @@ describe("the web chat", IN_CHROMIUM, () => {
     await ui.page.getByLabel("Reason for denying").fill("Already paid back");
     await ui.button("Deny").tap();
     await ui.thread.locator(".markdown", { hasText: "Already paid back" }).waitFor();
+    await ui.thread.getByRole("img", { name: "denied" }).tap();
+    await ui.thread.getByText("Denied by owner").waitFor();
     assert.equal(app.tools.calls.all.length, 1);
 
     await ui.button("Show conversations").tap();

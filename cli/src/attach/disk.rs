@@ -157,6 +157,10 @@ fn replace(file: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 impl Environment<()> for Disk {
+    fn real_path(&self, path: &str) -> Result<String> {
+        Ok(self.root.locate(path)?.to_string_lossy().into_owned())
+    }
+
     fn list<'a>(&'a self, _: &'a (), directory: &'a str) -> Pending<'a, Vec<(String, u64)>> {
         async move { self.walk(directory) }.boxed_local()
     }

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
+use everturn::Secrets;
 use serde_json::Value;
 
 const SECRET_ENDINGS: [&str; 10] = [
@@ -28,6 +29,7 @@ const SHORTEST_SECRET: usize = 8;
 pub struct Launcher {
     withheld: Vec<OsString>,
     secrets: Arc<Vec<String>>,
+    masking: Secrets,
 }
 
 fn looks_secret(name: &str) -> bool {
@@ -43,7 +45,8 @@ impl Launcher {
         #[cfg(target_os = "linux")]
         let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
 
-        let mut launcher = Self { withheld: Vec::new(), secrets: Arc::default() };
+        let mut launcher =
+            Self { withheld: Vec::new(), secrets: Arc::default(), masking: Secrets::default() };
         launcher.note("EVERTURN_TOKEN", token);
         let all = || env::vars_os().map(|(name, value)| (name, value.to_string_lossy().into_owned()));
         all().for_each(|(name, value)| launcher.note(&name.to_string_lossy(), &value));
@@ -61,6 +64,7 @@ impl Launcher {
         // A path says where a secret is kept, and is none itself.
         if looks_secret(name) && value.len() >= SHORTEST_SECRET && !std::path::Path::new(value).exists() {
             Arc::make_mut(&mut self.secrets).push(value.to_owned());
+            self.masking = Secrets::new(self.secrets.iter());
         }
     }
 
@@ -69,20 +73,11 @@ impl Launcher {
     }
 
     pub fn mask(&self, text: &mut String) {
-        for secret in self.secrets.iter() {
-            if text.contains(secret) {
-                *text = text.replace(secret, "[secret]");
-            }
-        }
+        self.masking.mask_string(text);
     }
 
     pub fn mask_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.mask(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_json(field)),
-            _ => {}
-        }
+        self.masking.mask_json(value);
     }
 
     /// With this process's variables, less its secrets.

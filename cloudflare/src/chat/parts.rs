@@ -7,9 +7,6 @@ use everturn::{Block, Entry, EntryKind, Id, Image};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-/// How the core words the result of a denied call. The entry has no other mark of it.
-const DENIED: (&str, &str) = ("A person denied this call", " It was not run.");
-
 /// What an entry does to the assistant message that it is in.
 pub enum Change {
     Step(Step),
@@ -171,9 +168,9 @@ impl ToolState {
     fn of(result: &Entry) -> Self {
         let text = result.text();
         if result.is_error {
-            return match text.strip_prefix(DENIED.0).and_then(|rest| rest.strip_suffix(DENIED.1)) {
-                Some(rest) => Self::Denied(rest.strip_prefix(": ").map(str::to_owned)),
-                None => Self::Failed(text),
+            return match &result.decision {
+                Some(answer) if !answer.approved => Self::Denied(answer.reason.clone()),
+                _ => Self::Failed(text),
             };
         }
         let image =

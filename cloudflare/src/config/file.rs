@@ -7,7 +7,7 @@ use everturn::model::Thinking;
 use everturn::{Budget, Settings};
 use everturn_extensions::client_tool::ClientTool;
 use everturn_extensions::http_tool::HttpTool;
-use everturn_extensions::subagent;
+use everturn_extensions::{memory, subagent, workspace};
 use everturn_providers::{Api, ModelOverrides};
 use serde::Deserialize;
 
@@ -20,6 +20,7 @@ pub struct File {
     pub extensions: Option<Vec<String>>,
     pub max_turns: Option<u32>,
     pub max_cost_usd: Option<f64>,
+    pub project: Option<String>,
     pub default_budgets: Option<Vec<String>>,
     pub max_retries: Option<u32>,
     pub idle_timeout_seconds: Option<NonZeroU32>,
@@ -27,6 +28,9 @@ pub struct File {
     pub cache_warmings: Option<u32>,
     pub allowed_origins: Vec<String>,
     pub user_writes_per_minute: Option<NonZeroU32>,
+    pub secrets: Vec<String>,
+    pub ignore_patterns: Option<workspace::IgnorePatterns>,
+    pub memory: memory::Options,
     pub codemode: crate::codemode::Options,
     pub providers: BTreeMap<String, Provider>,
     pub models: BTreeMap<String, ModelOverrides>,

@@ -10,9 +10,9 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Duration;
 
-use everturn::{Config, ContextCache, Conversation, Error, Extension, Result, Settings, Tool};
+use everturn::{Config, ContextCache, Conversation, Error, Extension, LogLevel, Result, Settings, Tool};
 use everturn_extensions::{
-    client_tool, fallback, history, schedule, subagent, time, todos, tool_search, workspace,
+    client_tool, fallback, history, memory, schedule, subagent, time, todos, tool_search, workspace,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,11 +20,12 @@ pub use variables::variable;
 use worker::Env;
 
 use self::file::File;
-use self::variables::Variables;
+use self::variables::{SHORTEST_SECRET, Variables};
 use crate::reply::{Refusal, Reply};
 use crate::{Setup, json};
 
 pub const OWNER_TOKEN: &str = "EVERTURN_TOKEN";
+const LOG_LEVEL: &str = "LOG_LEVEL";
 /// Those that can start more work, and so spend more, are on only when asked for.
 const DEFAULT_EXTENSIONS: [&str; 3] = ["time", "todos", "history"];
 
@@ -49,6 +50,7 @@ thread_local! {
 pub struct HostConfig {
     pub user_writes_per_minute: NonZeroU32,
     pub has_mcp: bool,
+    pub memory: memory::Options,
     pub slack: Option<everturn_channels::Bot>,
     agents: BTreeMap<String, file::Agent>,
 }
@@ -84,6 +86,7 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
         let host = HostConfig {
             user_writes_per_minute: file.user_writes_per_minute.unwrap_or(USER_WRITES_PER_MINUTE),
             has_mcp: !file.mcp.is_empty(),
+            memory: file.memory.clone(),
             slack: file.slack.take().map(|slack| slack.into_bot(env)).transpose()?,
             agents: file.agents.clone(),
         };
@@ -100,6 +103,17 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
     let authors = config.extensions.iter().skip(configured).map(|extension| extension.name().to_owned());
     config.defaults.extensions.iter_mut().for_each(|names| names.extend(authors.clone()));
     Ok((config, host))
+}
+
+/// For reading, exporting and deleting when [`load`] fails. It has the secrets that can still be found.
+pub fn fallback(env: &Env) -> Config {
+    let mut variables = Variables::new(env);
+    let _ = variables.configuration();
+    let keys = everturn_providers::PRESETS.iter().filter_map(|preset| preset.key_variable);
+    keys.chain([OWNER_TOKEN]).for_each(|name| drop(variables.secret(name)));
+    let mut config = Config::default();
+    config.secrets = variables.into_secrets();
+    config
 }
 
 fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config> {
@@ -119,6 +133,7 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
         max_turns: file.max_turns,
         max_cost_usd: file.max_cost_usd,
         budgets: file.default_budgets,
+        project: file.project,
         ..Settings::default()
     };
     let seconds = |seconds: u32| Duration::from_secs(seconds.into());
@@ -128,6 +143,18 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
     config.max_retries = file.max_retries.unwrap_or(config.max_retries);
     config.cache_warmings = file.cache_warmings.unwrap_or(config.cache_warmings);
     config.budgets = file.budgets;
+    let level = variable(env, LOG_LEVEL).map_or(Ok(LogLevel::Info), |name| name.parse());
+    config.log_level = level.map_err(|error| Error::invalid(format!("{LOG_LEVEL}: {error}")))?;
+    file.memory.check()?;
+    if file.secrets.iter().any(|secret| secret.len() < SHORTEST_SECRET) {
+        return Err(Error::invalid(format!(
+            "secrets: one of under {SHORTEST_SECRET} characters cannot be masked"
+        )));
+    }
+    file.secrets.iter().for_each(|secret| variables.keep_secret(secret));
+    if let Some(patterns) = file.ignore_patterns {
+        config = config.resource(Rc::new(patterns));
+    }
 
     config.extensions = BUILT_IN.with(Vec::clone);
     config.extensions.push(subagent::extension(

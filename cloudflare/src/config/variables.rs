@@ -1,6 +1,6 @@
 //! The Worker's variables and secrets, and `${NAME}`.
 
-use everturn::{Error, Result};
+use everturn::{Error, Result, Secrets};
 use js_sys::{JSON, Reflect};
 use serde_json::Value;
 use worker::Env;
@@ -10,9 +10,10 @@ use crate::json;
 
 const CONFIGURATION: &str = "EVERTURN";
 /// What is put into these keys is masked wherever it turns up. The runtime does not tell a secret from a variable.
-const SENSITIVE_KEYS: [&str; 6] = ["api_key", "headers", "url", "base_url", "signing_secret", "bot_token"];
+const SENSITIVE_KEYS: [&str; 7] =
+    ["secrets", "api_key", "headers", "url", "base_url", "signing_secret", "bot_token"];
 /// Masking something shorter would mangle ordinary text.
-const SHORTEST_SECRET: usize = 8;
+pub const SHORTEST_SECRET: usize = 8;
 
 /// A variable or secret that is set and not blank. A pasted secret often ends in a newline, and one that
 /// PowerShell piped begins with a byte order mark.
@@ -77,12 +78,10 @@ impl<'a> Variables<'a> {
     }
 
     pub fn mask(&self, text: String) -> String {
-        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[secret]"))
+        Secrets::new(&self.secrets).mask(&text).into_owned()
     }
 
-    /// Longest first, since one may contain another.
-    pub fn into_secrets(mut self) -> Vec<String> {
-        self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    pub fn into_secrets(self) -> Vec<String> {
         self.secrets
     }
 

@@ -89,6 +89,10 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
             caller.require_owner()?;
             crate::attach::connect(env).await
         }
+        Route::Project(name, request) => {
+            caller.require_owner()?;
+            crate::projects::serve(env, &name, request).await
+        }
         Route::Me => users::me(&caller),
         Route::MintToken => {
             caller.require_owner()?;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use everturn::{ConversationId, limits};
+use everturn_extensions::memory::Request as Memory;
 use percent_encoding::percent_decode_str;
 use worker::Request;
 
@@ -25,6 +26,7 @@ pub enum Route {
     Machines,
     Me,
     MintToken,
+    Project(String, Memory),
     User(String),
     DeleteUser(String),
 }
@@ -58,6 +60,7 @@ impl Route {
 impl Parts<'_> {
     fn route(&self, method: &str, path: &[&str]) -> Reply<Option<Route>> {
         let user = |name: &str| check_user(name).map(|()| name.to_owned());
+        let project = |name: &str, request| Route::Project(name.to_owned(), request);
         Ok(Some(match (method, path) {
             (_, ["v1", "conversations", id, rest @ ..]) => {
                 let Some(operation) = self.operation(method, id, rest)? else { return Ok(None) };
@@ -84,6 +87,14 @@ impl Parts<'_> {
             ("GET", ["v1", "mcp"]) => Route::Mcp(McpRoute::Servers),
             ("POST", ["v1", "mcp", name, "refresh"]) => Route::Mcp(McpRoute::Refresh((*name).to_owned())),
             ("GET", ["v1", "attach"]) => self.require_socket().map(|()| Route::Machines)?,
+            ("GET", ["v1", "projects", name]) => project(name, Memory::Contents),
+            ("DELETE", ["v1", "projects", name]) => project(name, Memory::Clear),
+            ("DELETE", ["v1", "projects", name, "notes", id]) => {
+                project(name, Memory::RemoveNote((*id).to_owned()))
+            }
+            ("DELETE", ["v1", "projects", name, "summaries", id]) => {
+                project(name, Memory::RemoveSummary((*id).to_owned()))
+            }
             ("GET", ["v1", "me"]) => Route::Me,
             ("POST", ["v1", "tokens"]) => Route::MintToken,
             ("GET", ["v1", "users", name]) => Route::User(user(name)?),

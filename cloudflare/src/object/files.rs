@@ -36,8 +36,10 @@ impl ConversationObject {
 
     async fn set_file(&self, caller: &Caller, path: &str, content: Option<Vec<u8>>, verb: &str) -> Reply<()> {
         let summary = format!("{verb} by {}", caller.name());
-        self.write(caller, async || self.conversation.commit(|tx| tx.set_file(path, content, &summary)).await)
-            .await
+        self.write(caller, async || {
+            self.conversation.commit(|tx| tx.set_file_verbatim(path, content, &summary)).await
+        })
+        .await
     }
 
     async fn existing(&self, path: &str) -> everturn::Result<FileInfo> {

@@ -5,11 +5,12 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use everturn::http::Http;
-use everturn::{Conversation, Error, Event, Host, Peer, Result, Wake};
+use everturn::{Conversation, Error, Event, Host, LogLevel, Peer, Result, Wake};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, Shared};
 use worker::Env;
 use worker::wasm_bindgen_futures::spawn_local;
+use worker::web_sys::console;
 
 use super::alarm::Alarm;
 use super::listing::Listing;
@@ -121,6 +122,16 @@ impl Host for ObjectHost {
         if wake == Wake::Now {
             self.start_driving();
         }
+    }
+
+    /// As JSON text, whose fields Workers Logs indexes. An object would cost more, and print on many lines.
+    fn log(&self, level: LogLevel, line: &str) {
+        let write = match level {
+            LogLevel::Error => console::error_1,
+            LogLevel::Warn => console::warn_1,
+            _ => console::log_1,
+        };
+        write(&line.into());
     }
 
     fn emit(&self, event: &Event<'_>) {

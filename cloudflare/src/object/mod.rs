@@ -15,7 +15,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use everturn::{Config, Conversation, Host, Wake};
+use everturn::{Conversation, Host, Wake};
 use futures::future::{join, select};
 use futures::lock::Mutex;
 use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
@@ -50,11 +50,14 @@ impl ConversationObject {
     pub fn new(state: State, env: Env, setup: Setup) -> Self {
         let (mut core_config, config) = match config::load(&env, setup) {
             Ok((core_config, config)) => (core_config, Ok(config)),
-            Err(error) => (Config::default(), Err(error)),
+            Err(error) => (config::fallback(&env), Err(error)),
         };
         let (id, alarm) = (state.id().name().unwrap_or_default(), Rc::new(Alarm::new(&state)));
         let slack = config.as_ref().ok().and_then(|config| config.slack.as_ref());
         core_config.extensions.extend(slack.and_then(|bot| bot.extension(&id)));
+        // Even with a bad configuration, deleting must remove the conversation's summary.
+        let memory = config.as_ref().map(|config| config.memory.clone()).unwrap_or_default();
+        core_config.extensions.insert(0, crate::projects::extension(memory, &id, &env));
         let erased = Rc::clone(&alarm);
         let storage = everturn_durable_object::open_watched(state.storage(), move || erased.erased());
         let sockets = Rc::new(Sockets::new(Rc::new(state)));

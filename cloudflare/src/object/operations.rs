@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use everturn::{Answer, ConversationId, Error, Event, Input, PageRequest, Progress, Settings, Submission};
-use everturn_extensions::schedule;
+use everturn_extensions::{memory, schedule};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use worker::{Response, WebSocket};
@@ -11,7 +11,7 @@ use worker::{Response, WebSocket};
 use super::ConversationObject;
 use super::bodies::{Compact, Decide, Frame, FrameKind, Message, Reset, Rewind, patched};
 use super::sockets::{Subscriber, send};
-use crate::access::{Caller, Redact, Right};
+use crate::access::{Caller, Redact, Right, SEPARATOR};
 use crate::chat::{history, turns};
 use crate::front::{SUBPROTOCOL, check_size};
 use crate::json::{convert, parse};
@@ -110,6 +110,10 @@ impl ConversationObject {
         }
         let existed = self.conversation.exists()?;
         let value = change().await?;
+        // A user's own conversations are known by their ids.
+        if caller.grant().is_some() && caller.has(Right::Write) && !self.id.contains(SEPARATOR) {
+            self.conversation.commit(memory::mark_as_end_users).await?;
+        }
         if !existed {
             // The alarm tries again if this fails.
             let _ = self.list().await;

@@ -6,6 +6,7 @@ pub mod user;
 
 use everturn::storage::Storage;
 use everturn_durable_object::DurableStorage;
+use everturn_extensions::memory;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
@@ -36,6 +37,8 @@ pub enum Message {
     Visits,
     Mcp(crate::mcp::McpMessage),
     Registry(RegistryMessage),
+    /// To a project, with the request as the body.
+    Memory,
     /// To any of them.
     Erase,
 }
@@ -62,7 +65,7 @@ pub fn budget_object(name: &str) -> String {
     format!("budget/{name}")
 }
 
-/// One daily budget, one shard of the directory, one end user, or one MCP server's keeper.
+/// One daily budget, one shard of the directory, one end user, one project's memory, or one MCP server's keeper.
 pub struct SharedObject {
     storage: DurableStorage,
     directory: Directory,
@@ -113,6 +116,9 @@ impl SharedObject {
             Message::Visits => reply::json(200, &user::visits(&self.storage)?),
             Message::Mcp(message) => message.answer(&self.storage, &self.keeper, &self.registry, &body).await,
             Message::Registry(message) => self.registry.answer(&self.storage, message),
+            Message::Memory => Ok(Response::from_bytes(
+                memory::serve(&self.storage, json::parse(&body)?, platform::now()).await?,
+            )?),
             Message::Erase => reply::json(200, &self.storage.erase()?),
         }
     }

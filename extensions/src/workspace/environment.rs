@@ -21,6 +21,11 @@ pub trait Environment<Context = Cx> {
     /// Rewrites or creates a file, and returns the summary.
     fn change<'a>(&'a self, cx: &'a Context, path: &'a str, rewrite: Rewrite<'a>) -> Pending<'a, String>;
 
+    /// Where a path leads, if it can pass through links. `ignore_patterns` is held against that too.
+    fn real_path(&self, path: &str) -> Result<String> {
+        Ok(path.to_owned())
+    }
+
     /// Whether a change is made only together with its tool's result, so that a call can be replayed.
     fn commits_changes(&self) -> bool {
         false
@@ -75,7 +80,7 @@ impl Environment for Stored {
                         format!("{path} changed meanwhile, so nothing was written; try again"),
                     ));
                 }
-                tx.set_file(&path, Some(content), &recorded)
+                tx.set_file_verbatim(&path, Some(content), &recorded)
             });
             Ok(summary)
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use everturn::prelude::*;
 use serde_json::Value;
 
-use super::{Environment, tools};
+use super::{Environment, IgnorePatterns, tools};
 
 /// An environment whose calls are carried out elsewhere. Install it as a [resource](Extension::resource).
 pub struct HandOver {
@@ -22,6 +22,7 @@ pub struct HandOver {
 pub struct FileCall {
     pub(super) tool: String,
     pub(super) arguments: Value,
+    pub(super) ignored: IgnorePatterns,
 }
 
 impl fmt::Display for FileCall {

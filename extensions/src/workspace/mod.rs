@@ -6,6 +6,7 @@
 mod edit;
 mod environment;
 mod hand_over;
+mod ignore;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use std::rc::Rc;
 pub use environment::{Environment, Pending, Rewrite, Shell};
 use everturn::prelude::*;
 pub use hand_over::{FileCall, HandOver};
+pub use ignore::IgnorePatterns;
 
 /// The name of the extension, and of its default environment.
 pub const NAME: &str = "workspace";

@@ -2,11 +2,11 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 use everturn::prelude::*;
-use everturn::{ErrorCode, Image, IntoOutput, clip, limits, resolve_path};
+use everturn::{ErrorCode, Image, IntoOutput, Secrets, clip, limits, resolve_path};
 use regex_lite::RegexBuilder;
 use serde::de::DeserializeOwned;
 
-use super::{Environment, FileCall, HandOver, choice, edit};
+use super::{Environment, FileCall, HandOver, IgnorePatterns, choice, edit};
 
 /// Under the harness's own limit, so that a tool can say how to go on instead of losing its middle.
 const MOST_OUTPUT: usize = limits::TOOL_OUTPUT - 1024;
@@ -69,6 +69,9 @@ struct Place<Context = Cx> {
     cx: Context,
     environment: Rc<dyn Environment<Context>>,
     directory: String,
+    ignored: Rc<IgnorePatterns>,
+    /// None are sent to where a [`FileCall`] is performed. Its result is masked when it is back.
+    secrets: Secrets,
 }
 
 pub fn over(name: &str, environment: Rc<dyn Environment>) -> Vec<Tool> {
@@ -101,14 +104,20 @@ where
         let settings = cx.settings()?;
         let (chosen, directory) = choice(&settings);
         let directory = resolve_path("/", directory)?;
+        let ignored = cx.resource::<IgnorePatterns>().unwrap_or_default();
         if chosen == &*own_name {
-            return run(Place { cx, environment: Rc::clone(&environment), directory }, arguments)
+            let (environment, secrets) = (Rc::clone(&environment), cx.secrets().clone());
+            return run(Place { cx, environment, directory, ignored, secrets }, arguments)
                 .await?
                 .into_output();
         }
         let elsewhere = cx.resource::<HandOver>().ok().filter(|it| it.environment == chosen);
         let unknown = || Error::new(ErrorCode::NotFound, format!("there is no environment {chosen:?}"));
-        let call = FileCall { tool: tool.clone(), arguments: serde_json::to_value(arguments)? };
+        let call = FileCall {
+            tool: tool.clone(),
+            arguments: serde_json::to_value(arguments)?,
+            ignored: Rc::unwrap_or_clone(ignored),
+        };
         Ok((elsewhere.ok_or_else(unknown)?.start)(&directory, call))
     })
 }
@@ -118,7 +127,8 @@ pub async fn perform(
     environment: Rc<dyn Environment<()>>,
     directory: &str,
 ) -> Result<ToolOutput> {
-    let (place, arguments) = (Place { cx: (), environment, directory: directory.to_owned() }, call.arguments);
+    let (directory, ignored, arguments) = (directory.to_owned(), Rc::new(call.ignored), call.arguments);
+    let place = Place { cx: (), environment, directory, ignored, secrets: Secrets::default() };
     match &*call.tool {
         "read" => place.read(serde_json::from_value(arguments)?).await,
         "write" => place.write(serde_json::from_value(arguments)?).await.map(ToolOutput::text),
@@ -134,6 +144,23 @@ impl<Context> Place<Context> {
         resolve_path(&self.directory, path.unwrap_or("."))
     }
 
+    fn check_is_allowed(&self, path: &str) -> Result<()> {
+        self.ignored.check(path)?;
+        self.ignored.check(&self.environment.real_path(path)?)
+    }
+
+    /// The files under a directory that are not ignored.
+    async fn files(&self, directory: &str) -> Result<Vec<(String, u64)>> {
+        let real = self.environment.real_path(directory)?;
+        let mut files = self.environment.list(&self.cx, directory).await?;
+        files.retain(|(path, _)| {
+            let is_linked_to_ignored =
+                real != directory && self.ignored.covers(&path.replacen(directory, &real, 1));
+            !is_linked_to_ignored && !self.ignored.covers(path)
+        });
+        Ok(files)
+    }
+
     /// As the model can pass it back.
     fn show<'a>(&self, path: &'a str) -> &'a str {
         path.strip_prefix(self.directory.trim_end_matches('/'))
@@ -143,11 +170,13 @@ impl<Context> Place<Context> {
 
     async fn read(self, args: Read) -> Result<ToolOutput> {
         let path = self.resolve(Some(&args.path))?;
+        self.check_is_allowed(&path)?;
         let content = self.environment.read(&self.cx, &path).await?.ok_or_else(|| missing(&path))?;
         if IMAGE_ENDINGS.iter().any(|ending| path.to_ascii_lowercase().ends_with(ending)) {
             return Ok(ToolOutput::new(vec![Block::Image(Image::new(&content))]));
         }
-        let text = as_text(&path, &content)?;
+        // Before it is cut into lines, which could cut a secret.
+        let text = self.secrets.mask(as_text(&path, &content)?);
         let (first, total) = (args.offset.unwrap_or(1).max(1), text.lines().count());
         if first > total.max(1) {
             return Err(Error::invalid(format!("{path} has only {total} lines")));
@@ -167,7 +196,18 @@ impl<Context> Place<Context> {
     }
 
     async fn write(self, args: WriteFile) -> Result<String> {
-        self.change(&args.path, |_, _| Ok(args.content.clone())).await
+        let written = |path: &str, old: Option<&[u8]>| {
+            let masks = |text: &str| text.matches(Secrets::MASK).count();
+            let old = old.and_then(|old| str::from_utf8(old).ok());
+            if old.is_some_and(|old| masks(&args.content) > masks(old)) {
+                return Err(Error::invalid(format!(
+                    "this would replace a secret in {path} by the {} that you were shown; use `edit`",
+                    Secrets::MASK
+                )));
+            }
+            Ok(args.content.clone())
+        };
+        self.change(&args.path, written).await
     }
 
     async fn edit(self, args: Edit) -> Result<String> {
@@ -188,6 +228,7 @@ impl<Context> Place<Context> {
         new_text: impl Fn(&str, Option<&[u8]>) -> Result<String>,
     ) -> Result<String> {
         let path = self.resolve(Some(path))?;
+        self.check_is_allowed(&path)?;
         let rewrite = |old: Option<&[u8]>| {
             let new = new_text(&path, old)?.into_bytes();
             let summary = edit::summarize(old, &new);
@@ -198,7 +239,7 @@ impl<Context> Place<Context> {
 
     async fn list(self, args: List) -> Result<String> {
         let directory = self.resolve(args.path.as_deref())?;
-        let files = self.environment.list(&self.cx, &directory).await?;
+        let files = self.files(&directory).await?;
         let mut report = String::new();
         for (index, (path, size)) in files.iter().enumerate() {
             if report.len() > MOST_OUTPUT - limits::PATH {
@@ -217,9 +258,9 @@ impl<Context> Place<Context> {
         let pattern =
             pattern.map_err(|error| Error::invalid(format!("the pattern is not valid: {error}")))?;
         let target = self.resolve(args.path.as_deref())?;
-        let mut paths: Vec<String> =
-            self.environment.list(&self.cx, &target).await?.into_iter().map(|(path, _)| path).collect();
+        let mut paths: Vec<String> = self.files(&target).await?.into_iter().map(|(path, _)| path).collect();
         if paths.is_empty() {
+            self.check_is_allowed(&target)?;
             paths.push(target.clone());
         }
         let mut report = String::new();
@@ -234,7 +275,9 @@ impl<Context> Place<Context> {
                 }
                 content => content?.unwrap_or_default(),
             };
-            let lines = as_text(path, &content).unwrap_or_default().trim_start_matches('\u{feff}').lines();
+            // Before the search, whose answers would spell a secret out.
+            let text = self.secrets.mask(as_text(path, &content).unwrap_or_default());
+            let lines = text.trim_start_matches('\u{feff}').lines();
             for (index, line) in lines.enumerate().filter(|(_, line)| pattern.is_match(line)) {
                 if report.len() > MOST_OUTPUT - limits::PATH - LONGEST_MATCH {
                     return Ok(report + "[There are more. Narrow the search.]");

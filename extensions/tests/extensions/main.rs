@@ -4,6 +4,7 @@
 mod fallback;
 mod history;
 mod http_tool;
+mod memory;
 mod schedule;
 mod subagent;
 mod time;

@@ -58,7 +58,7 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     pub async fn run(&self, arguments: Map<String, Value>) -> Result<ToolOutput> {
-        let Remote { name, server, runtime, secrets, .. } = self.remote;
+        let Remote { name, server, runtime, .. } = self.remote;
         let arguments = self.tool.own_arguments(arguments);
         let answer = within(&**runtime, millis(server.timeout_seconds), self.send(&arguments)).await;
         let late = || Fault::Lost(format!("it gave no answer in {} s", server.timeout_seconds));
@@ -66,7 +66,7 @@ impl Call<'_> {
             Ok(result) => return Ok(output::read(&result)),
             Err(fault) => fault,
         };
-        let problem = fault.describe(secrets);
+        let problem = fault.describe(self.cx.secrets());
         // Wrong arguments are the model's mistake, and say nothing of the server's state.
         if fault.rpc().is_none_or(|error| error.code != INVALID_PARAMS) {
             self.remote.note(Topic::Failed(format!("{}: {problem}", self.tool.name)));

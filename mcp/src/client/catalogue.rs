@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use everturn::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::connection::{Connection, Transport};
 use super::definition::Definition;
-use super::fault::{Fault, mask};
+use super::fault::Fault;
 use crate::protocol::{METHOD_NOT_FOUND, at};
 
 const MOST_PAGES: usize = 200;
@@ -48,6 +49,7 @@ pub async fn list(
     connection: &mut Connection,
     secrets: &[String],
 ) -> Result<(Catalogue, Option<u64>), Fault> {
+    let secrets = Secrets::new(secrets);
     let (transport, protocol_version) = (connection.session.transport, connection.session.version.clone());
     let mut catalogue =
         Catalogue { transport, protocol_version, tools: Vec::new(), skipped: BTreeSet::new() };
@@ -65,7 +67,7 @@ pub async fn list(
         let known = names.len();
         let tools = page.get_mut("tools").and_then(Value::as_array_mut);
         for tool in tools.ok_or_else(|| Fault::Odd("its tools/list has no tools".into()))? {
-            mask_texts(tool, secrets);
+            secrets.mask_json(tool);
             match Definition::read(tool, transport) {
                 Ok(tool) if names.insert(tool.name.clone()) => {
                     bytes += tool.size;
@@ -94,14 +96,4 @@ pub async fn list(
     Err(Fault::Odd(format!(
         "its catalogue is over {MOST_TOOLS} tools, {MOST_PAGES} pages or {MOST_BYTES} bytes"
     )))
-}
-
-/// The JSON parser bounds the depth.
-fn mask_texts(value: &mut Value, secrets: &[String]) {
-    match value {
-        Value::String(text) => *text = mask(std::mem::take(text), secrets),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_texts(item, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| mask_texts(field, secrets)),
-        _ => {}
-    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use everturn::http::Response;
-use everturn::{Error, clip};
+use everturn::{Error, Secrets, clip};
 
 use crate::protocol::{RpcError, at};
 
@@ -72,8 +72,8 @@ impl Fault {
     }
 
     /// Masked before it is cut, so that no part of a secret is left.
-    pub fn describe(&self, secrets: &[String]) -> String {
-        clip(&mask(self.to_string(), secrets), QUOTED_BYTES).into()
+    pub fn describe(&self, secrets: &Secrets) -> String {
+        clip(&secrets.mask(&self.to_string()), QUOTED_BYTES).into()
     }
 }
 
@@ -91,11 +91,4 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         Self::Lost(error.message)
     }
-}
-
-pub fn mask(text: String, secrets: &[String]) -> String {
-    secrets
-        .iter()
-        .filter(|secret| !secret.is_empty())
-        .fold(text, |text, secret| text.replace(secret, "[secret]"))
 }

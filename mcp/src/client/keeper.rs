@@ -222,7 +222,7 @@ impl Keeper {
                 }
                 Ok((digest, ttl_ms))
             }
-            Err(fault) => Err(fault.describe(secrets)),
+            Err(fault) => Err(fault.describe(&everturn::Secrets::new(secrets))),
         };
         self.change(writes, |state| {
             (state.tried_at, state.headers, state.has_changed) = (Some(now), headers_digest(server), false);

@@ -112,7 +112,8 @@ impl Client {
             }
             catalogue::list(&mut connection, secrets).await
         };
-        let (catalogue, _) = fetched.await.map_err(|fault| Error::failed(fault.describe(secrets)))?;
+        let (catalogue, _) =
+            fetched.await.map_err(|fault| Error::failed(fault.describe(&everturn::Secrets::new(secrets))))?;
         self.session.replace(connection.session);
         let warnings = catalogue.warnings(approval.names().iter());
         let listed = |definition: Definition| Listed {

@@ -70,6 +70,8 @@ export interface Entry {
   call_id?: string;
   tool?: string;
   is_error?: boolean;
+  /** `tool_result`: what a person answered, if the call needed approval. */
+  decision?: { approved: boolean; reason: string | null; by: string | null };
   /** `rewind`: the last earlier entry that still counts. */
   to?: number;
   keep_from?: number;

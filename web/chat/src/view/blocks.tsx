@@ -2,7 +2,7 @@
 
 import { type Block, type Entry, textOf, type Thread, type ToolCall } from "@everturn/client";
 import { useComputed } from "@preact/signals";
-import { Bot, Brain, Check, CircleAlert, Hand, LoaderCircle, Minus, Wrench } from "lucide-preact";
+import { Ban, Bot, Brain, Check, CircleAlert, Hand, LoaderCircle, Minus, Wrench } from "lucide-preact";
 import { useEffect, useMemo } from "preact/hooks";
 import { imagesOf } from "../model/draft.ts";
 import { sentence, snippet } from "../model/format.ts";
@@ -16,6 +16,7 @@ const CALL_STATES = {
   "needs approval": Hand,
   done: Check,
   failed: CircleAlert,
+  denied: Ban,
   "not run": Minus,
 };
 
@@ -102,7 +103,9 @@ function Call({ call, outcome: { result, child }, entry, of }: CallProps) {
     if (view?.approvals.some(({ call_id }) => call_id === call.id)) return "needs approval";
     return view?.status === "idle" && of === undefined ? "not run" : "running";
   });
-  const status = result ? (result.is_error ? "failed" : "done") : entry.aborted ? "not run" : awaited.value;
+  const decision = result?.decision;
+  const ending = decision?.approved === false ? "denied" : result?.is_error ? "failed" : "done";
+  const status = result ? ending : entry.aborted ? "not run" : awaited.value;
   const Status = CALL_STATES[status];
   const gist = Object.values(call.arguments).filter((value) => typeof value !== "object");
   const summary = (
@@ -119,6 +122,11 @@ function Call({ call, outcome: { result, child }, entry, of }: CallProps) {
     <Fold class="call" summary={summary}>
       {child === undefined ? <Arguments values={call.arguments} /> : <SubAgent child={child} />}
       {call.malformed && <p class="failure">{sentence(call.malformed)}</p>}
+      {decision?.by && (
+        <p class="muted">
+          {decision.approved ? "Approved" : "Denied"} by {decision.by}
+        </p>
+      )}
       {!result && <LiveOutput id={call.id} of={of} />}
       {result && (child === undefined || result.is_error) && <Output text={textOf(result.content)} />}
       <Pictures content={result?.content} />
