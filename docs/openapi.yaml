@@ -237,6 +237,54 @@ paths:
       summary: Removes a file
       responses: { "204": { description: Removed }, default: { $ref: "#/components/responses/Error" } }
 
+  /v1/conversations/{id}/export:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      operationId: exportConversation
+      summary: The whole conversation, streamed. For the owner
+      responses:
+        "200": { description: "The file, whose last line has the type `end`", content: { application/jsonl: { schema: { type: string } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/conversations/{id}/import:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      operationId: importConversation
+      summary: Makes a paused conversation from an export, whole or in pieces. For the owner
+      parameters:
+        - { name: more, in: query, description: Another piece follows, schema: { type: boolean } }
+        - { name: cursor, in: query, description: The `next` of the piece before, schema: { type: string } }
+      requestBody: { content: { application/jsonl: { schema: { type: string } } } }
+      responses:
+        "200": { description: It exists now, content: { application/json: { schema: { $ref: "#/components/schemas/Import" } } } }
+        "202": { description: The piece is stored, content: { application/json: { schema: { $ref: "#/components/schemas/Import" } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/conversations/{id}/doctor:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      operationId: checkConversation
+      summary: Checks the next part of its stored data. For the owner
+      requestBody: { content: { application/json: { schema: { $ref: "#/components/schemas/CheckRequest" } } } }
+      responses:
+        "200": { description: What was found, content: { application/json: { schema: { $ref: "#/components/schemas/Checkup" } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/doctor:
+    get:
+      operationId: checkConfiguration
+      summary: Checks the configuration. For the owner
+      responses:
+        "200": { description: What was found, content: { application/json: { schema: { $ref: "#/components/schemas/ConfigurationCheck" } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /v1/gc:
+    post:
+      operationId: deleteIdle
+      summary: Deletes the idle ones among the next 100 old conversations. For the owner
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/GcRequest" } } }
+      responses:
+        "200": { description: What was deleted and kept, content: { application/json: { schema: { $ref: "#/components/schemas/Sweep" } } } }
+        default: { $ref: "#/components/responses/Error" }
+
   /v1/me:
     get:
       operationId: describeToken
@@ -660,6 +708,70 @@ components:
         parent: { $ref: "#/components/schemas/Parent" }
         created_at: { type: integer }
         updated_at: { type: integer }
+
+    # Upkeep
+    Import:
+      type: object
+      additionalProperties: false
+      required: [id, next]
+      properties: { id: { type: string }, next: { type: [string, "null"] } }
+    CheckRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        repair: { type: boolean, description: Rebuild what can be derived }
+        cursor: { type: [string, "null"], description: The last answer's `next` }
+    Checkup:
+      type: object
+      additionalProperties: false
+      required: [findings, entries, next]
+      properties:
+        findings:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [part, message, repaired]
+            properties:
+              part: { enum: [conversation, ancestor, task, settings, document, sequence, entry, checkpoint] }
+              message: { type: string }
+              repaired: { type: boolean }
+        entries: { type: integer, description: How many this request read }
+        next: { type: [string, "null"] }
+    ConfigurationCheck:
+      type: object
+      additionalProperties: false
+      required: [model, error, warnings]
+      properties:
+        model: { type: [string, "null"] }
+        error: { oneOf: [{ type: "null" }, { $ref: "#/components/schemas/Refusal" }] }
+        warnings: { type: array, items: { type: string } }
+    GcRequest:
+      type: object
+      additionalProperties: false
+      required: [older_than_seconds]
+      properties:
+        older_than_seconds: { type: integer, minimum: 1 }
+        dry_run: { type: boolean }
+        cursor: { type: [string, "null"], description: The last answer's `next` }
+    Sweep:
+      type: object
+      additionalProperties: false
+      required: [deleted, kept, next]
+      properties:
+        deleted: { type: array, items: { $ref: "#/components/schemas/Summary" } }
+        kept:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [conversation, reason]
+            properties:
+              conversation: { $ref: "#/components/schemas/Summary" }
+              reason: { enum: [recent, paused, tasks, forks, failed] }
+              forks: { type: integer }
+              message: { type: string, description: Why it failed }
+        next: { type: [string, "null"] }
 
     # History
     Page:

@@ -113,6 +113,7 @@ impl Core {
     pub fn forget(&self) {
         self.driver.cancel_all();
         self.drafts.borrow_mut().clear();
+        self.drafts_loaded.set(false);
         self.config.cache.forget(self.instance);
         self.announced.take();
         self.state.take();

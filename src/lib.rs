@@ -10,7 +10,9 @@
 //! - An [`Extension`] bundles tools, prompt sections, hooks and tasks under a name.
 
 mod agent;
+mod archive;
 mod block;
+mod checkup;
 mod config;
 mod conversation;
 mod core;
@@ -49,9 +51,11 @@ pub use agent::input::{Input, WhenBusy};
 pub use agent::nested::CallResult;
 pub use agent::question::Question;
 pub use agent::submission::{Progress, Submission};
+pub use archive::{ExportPage, ImportProgress};
 pub use block::{Block, Call, Image};
+pub use checkup::{Checkup, Finding};
 pub use config::Config;
-pub use conversation::{Conversation, InFlight, Parent, Snapshot, Status, TaskStatus, TaskView, View};
+pub use conversation::{Conversation, InFlight, InUse, Parent, Snapshot, Status, TaskStatus, TaskView, View};
 pub use document::Document;
 pub use entry::{Entry, EntryKind, Omitted};
 pub use error::{Error, ErrorCode, Result};

@@ -52,6 +52,8 @@ pub const SUBAGENT_DEPTH: usize = 4;
 pub const PAGE_LENGTH: usize = 1000;
 /// Bytes after which a page of history ends early.
 pub const PAGE_BYTES: usize = 4 * MIB;
+/// Bytes in one line of a file that is imported.
+pub const IMPORT_LINE: usize = 32 * MIB;
 /// Bytes of images sent to a model. Older images are replaced by a note.
 pub const CONTEXT_IMAGE_BYTES: usize = 12 * MIB;
 /// Images sent to a model. Providers lower their size limit above this count.

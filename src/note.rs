@@ -19,7 +19,8 @@ impl Conversation {
 
 impl Tx<'_> {
     /// Stores a note: a small value in a row of its own. Clients do not see notes, forks do not inherit
-    /// them, and waking reads none. Start `key` with the extension's name.
+    /// them, and waking reads none. Start `key` with the extension's name. Put `local/` before that
+    /// to keep a note of the main conversation out of [exports](crate::Conversation::export).
     pub fn set_note(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
         limits::check_name("a note's key", key)?;
         let value = json::encode(value)?;

@@ -9,11 +9,12 @@ use serde::de::DeserializeOwned;
 use crate::core::Core;
 use crate::document::Edit;
 use crate::model::Usage;
-use crate::state::{Head, Root, State, keys, no_conversation};
+use crate::state::{Head, Life, Root, State, keys, no_conversation};
 use crate::storage::{LOG_END, Storage, Write};
 use crate::task::record::{Origin, TaskRecord};
 use crate::{
-    Block, ConversationId, Document, Entry, EntryKind, Error, Id, Result, Settings, Submission, json, limits,
+    Block, ConversationId, Document, Entry, EntryKind, Error, ErrorCode, Id, Result, Settings, Submission,
+    json, limits,
 };
 
 /// Changes to entries, documents and tasks that are stored together or not at all.
@@ -182,6 +183,9 @@ impl<'a> Tx<'a> {
         if self.state.root.is_none() {
             self.state.root = Some(Root::new(self.new_id(), self.now));
             self.root_mut()?;
+        }
+        if self.state.root.as_ref().is_some_and(|root| root.life == Life::Importing) {
+            return Err(Error::new(ErrorCode::Busy, "an import of this id has not finished"));
         }
         self.state.live_root().map(drop)
     }

@@ -26,7 +26,7 @@ async function fill({ worker, chat }: App): Promise<void> {
 }
 
 describe("a full database", CONCURRENTLY, () => {
-  test("refuses input clearly, and can be read and deleted", async (t) => {
+  test("refuses input clearly, and can be read, exported and deleted", async (t) => {
     const app = await start(t);
     const { api, chat } = app;
     await chat.answer("Hello");
@@ -39,6 +39,8 @@ describe("a full database", CONCURRENTLY, () => {
     assert.deepEqual(await chat.entries(), before);
     assert.deepEqual((await (await chat.socket("?after=0")).nextOf("snapshot")).entries, before);
     assert.equal(await chat.get("/files/notes.txt"), "Kept");
+    const exported = await api.server.fetch(`${chat.path}/export`, { headers: api.headers });
+    assert.match(await exported.text(), /Hello[^]*Kept.*\n{"type":"end"/);
     assert.equal(await api.conversation("neighbour").answer("Hi"), "Hi");
     await chat.delete();
     assertRefused(await chat.request("GET"), 404, "not_found");

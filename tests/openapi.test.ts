@@ -155,6 +155,7 @@ describe("the OpenAPI file", () => {
     await useProject({ ...app, api });
     await speakMcp(api);
     await dialAsMachine(api, server);
+    await keepUp(api);
     await callAsSlack(new Client(server));
     const stranger = new Client(server);
     for (const { name } of operations) {
@@ -321,6 +322,19 @@ async function useProject({ api, model }: App): Promise<void> {
   for (const item of [`/notes/${notes[0].id}`, "/summaries/member", ""]) {
     await api.request("DELETE", `/v1/projects/p${item}`);
   }
+}
+
+async function keepUp(api: Client): Promise<void> {
+  const file = await (
+    await api.server.fetch("/v1/conversations/chat/export", { headers: api.headers })
+  ).text();
+  const copy = api.conversation("copy");
+  const { next } = await copy.post("/import?more=true", file.slice(0, 99));
+  await copy.post(`/import?cursor=${next}`, file.slice(99));
+  await copy.post("/doctor", { repair: true });
+  await api.request("GET", "/v1/doctor");
+  const sweep = () => api.request("POST", "/v1/gc", { older_than_seconds: 1, dry_run: true });
+  await until(async () => (await sweep()).body.kept.length > 0);
 }
 
 async function speakMcp(api: Client): Promise<void> {

@@ -56,6 +56,22 @@ describe("a project", CONCURRENTLY, () => {
     assert.doesNotMatch(await sent(chat), /Fridays|Bergen|"remember"/);
   });
 
+  test("loses a summary when gc deletes its conversation, and not with a copy", async (t) => {
+    const { open, summarized, project, api } = await startProjects(t, {
+      config: { memory: { idle_seconds: 1 } },
+    });
+    await (await open("old")).answer("The warehouse is in Bergen");
+    await summarized(1);
+    const exported = await api.server.fetch("/v1/conversations/old/export", { headers: api.headers });
+    await api.conversation("copy").post("/import", await exported.text());
+    await api.conversation("copy").delete();
+    assert.equal((await project()).summaries.length, 1);
+    await until(
+      async () => (await api.request("POST", "/v1/gc", { older_than_seconds: 1 })).body.deleted.length,
+    );
+    assert.deepEqual((await project()).summaries, []);
+  });
+
   test("has a long conversation summed up by an alarm, and counts the cost", async (t) => {
     const { open, project, worker } = await startProjects(t, { config: { memory: { idle_seconds: 3 } } });
     const chat = await open("long");

@@ -20,7 +20,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use serde_json::json;
 
-use crate::commands::{ask, list, manage, mcp, show, token};
+use crate::commands::{ask, doctor, gc, list, manage, mcp, show, token, transfer};
 use crate::exit::Exit;
 use crate::server::{Address, Refusal, Server};
 
@@ -67,6 +67,14 @@ enum Command {
     /// See MCP servers, and choose which a conversation uses
     #[command(subcommand)]
     Mcp(mcp::Command),
+    /// Write a whole conversation as JSONL
+    Export(transfer::ExportOptions),
+    /// Make a paused conversation from an export
+    Import(transfer::ImportOptions),
+    /// Check the configuration and conversations, and rebuild what can be derived
+    Doctor(doctor::Options),
+    /// Delete conversations that have been idle for long
+    Gc(gc::Options),
     /// Let an agent read, edit and run commands in a directory of this machine
     #[cfg(unix)]
     Attach(attach::Options),
@@ -97,6 +105,10 @@ fn run(Arguments { command, json, address }: Arguments) -> Result<()> {
         Command::Delete { ids } => manage::delete(&session()?, &ids),
         Command::Token(options) => token::run(&session()?, options),
         Command::Mcp(command) => mcp::run(&session()?, command),
+        Command::Export(options) => transfer::export(&session()?, options),
+        Command::Import(options) => transfer::import(&session()?, options),
+        Command::Doctor(options) => doctor::run(&session()?, options),
+        Command::Gc(options) => gc::run(&session()?, options),
         #[cfg(unix)]
         Command::Attach(options) => attach::run(session()?, options),
         Command::New(options) => new::run(options, json),

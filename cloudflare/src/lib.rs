@@ -28,6 +28,7 @@ mod json;
 mod library;
 mod mcp;
 mod object;
+mod operate;
 mod operation;
 mod platform;
 mod projects;
@@ -102,12 +103,16 @@ macro_rules! export_objects {
                 }
             }
 
-            #[::worker::durable_object(websocket)]
+            #[::worker::durable_object]
             pub struct Shared($crate::SharedObject);
 
             impl DurableObject for Shared {
-                fn new(state: State, _: Env) -> Self {
-                    Self($crate::SharedObject::new(state))
+                fn new(state: State, env: Env) -> Self {
+                    Self($crate::SharedObject::new(state, env))
+                }
+
+                async fn alarm(&self) -> Result<Response> {
+                    self.0.alarm().await
                 }
 
                 async fn fetch(&self, request: Request) -> Result<Response> {

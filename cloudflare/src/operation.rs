@@ -69,6 +69,7 @@ pub enum Operation {
         limit: Option<usize>,
     },
     Mcp(crate::mcp::McpOperation),
+    Upkeep(crate::operate::Upkeep),
     /// A message from another conversation.
     Peer,
     /// A message from the Slack bot, in the Worker or in another conversation.

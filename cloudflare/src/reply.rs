@@ -2,7 +2,7 @@
 
 use everturn::ErrorCode;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use worker::{Response, ResponseBuilder};
 
 pub type Reply<T = Response> = Result<T, Refusal>;
@@ -12,7 +12,7 @@ pub type Reply<T = Response> = Result<T, Refusal>;
 pub struct Refusal {
     #[serde(skip)]
     pub status: u16,
-    code: Value,
+    code: String,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after_seconds: Option<u32>,
@@ -32,6 +32,10 @@ impl Refusal {
 
     pub fn bad_config(error: everturn::Error) -> Self {
         Self::new(500, "bad_config", format!("the configuration is wrong: {error}"))
+    }
+
+    pub fn is_bad_config(&self) -> bool {
+        self.code == "bad_config"
     }
 
     pub fn token_expired() -> Self {
@@ -59,7 +63,10 @@ impl Refusal {
 
     /// A code that the core does not have becomes `failed`.
     pub fn into_error(self) -> everturn::Error {
-        everturn::Error::new(serde_json::from_value(self.code).unwrap_or(ErrorCode::Failed), self.message)
+        everturn::Error::new(
+            serde_json::from_value(self.code.into()).unwrap_or(ErrorCode::Failed),
+            self.message,
+        )
     }
 
     pub fn into_response(self) -> worker::Result<Response> {
@@ -101,7 +108,10 @@ impl From<everturn::Error> for Refusal {
             ErrorCode::StorageFull => 507,
             _ => 500,
         };
-        Self { code: json!(error.code), ..Self::new(status, "", error.message) }
+        Self {
+            code: json!(error.code).as_str().unwrap_or_default().to_owned(),
+            ..Self::new(status, "", error.message)
+        }
     }
 }
 

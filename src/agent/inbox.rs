@@ -63,7 +63,7 @@ impl Tx<'_> {
         input.check()?;
         let digest = input.digest()?;
         if self.state.root.is_some() {
-            self.state.live_root()?;
+            self.ensure_root()?;
         }
         if let Some(id) = &input.request_id
             && let Some((existing, existing_digest)) = self.submission(id)?

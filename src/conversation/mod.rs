@@ -1,11 +1,13 @@
 //! What hosts call.
 
 mod checks;
+mod idle;
 mod view;
 
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use idle::InUse;
 use serde_json::value::RawValue;
 pub use view::{InFlight, Parent, Snapshot, Status, TaskStatus, TaskView, View};
 
@@ -156,7 +158,9 @@ impl Conversation {
     pub async fn set_paused(&self, paused: bool) -> Result<()> {
         self.durably(|tx| {
             if tx.state.live_root()?.paused != paused {
-                tx.root_mut()?.paused = paused;
+                let now = tx.now;
+                let root = tx.root_mut()?;
+                (root.paused, root.unpaused_at) = (paused, if paused { root.unpaused_at } else { now });
                 tx.unsettled.extend(tx.state.tasks.iter().map(|(id, _)| id));
             }
             Ok(())
@@ -216,10 +220,15 @@ impl Conversation {
 
     /// Ends all work at once, with no clean-up, and erases everything that no fork needs.
     pub async fn delete(&self) -> Result<()> {
+        self.run_deletion_hooks().await?;
+        self.0.delete().await
+    }
+
+    async fn run_deletion_hooks(&self) -> Result<()> {
         for hook in self.0.registry.deletion_hooks() {
             hook(self.clone()).await?;
         }
-        self.0.delete().await
+        Ok(())
     }
 
     /// Answers a message that another conversation sent to [`Peer::Conversation`](crate::Peer::Conversation).

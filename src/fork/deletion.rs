@@ -48,7 +48,7 @@ impl Core {
         match self.commit(|tx| tx.mark_deleted()) {
             // No fork reads these, and they would go next anyway.
             Err(error) if error.code == ErrorCode::StorageFull => {
-                let finished = [keys::SUBMISSIONS, keys::DECISIONS, keys::UNPINNED];
+                let finished = [keys::SUBMISSIONS, keys::DECISIONS, keys::NOTES, keys::UNPINNED];
                 self.storage()
                     .write(finished.map(|family| Write::DeleteRange(keys::under(family))).into())?;
                 self.commit(|tx| tx.mark_deleted())
@@ -57,7 +57,7 @@ impl Core {
         }
     }
 
-    fn erase(&self) -> Result<()> {
+    pub fn erase(&self) -> Result<()> {
         let erased = self.storage().erase();
         self.forget();
         erased
@@ -167,9 +167,9 @@ impl Task for Release {
 
 async fn release(cx: &Cx) -> Result<()> {
     let core = cx.core();
-    // It is also the timer of a fork that never attached, which must not attach after this.
+    // It is also the timer of a fork or an import that never finished, and must not finish after this.
     let root = cx.commit(|tx| {
-        if tx.state.root.as_ref().is_some_and(|root| root.life == Life::Attaching) {
+        if tx.state.root.as_ref().is_some_and(|root| matches!(root.life, Life::Attaching | Life::Importing)) {
             tx.root_mut()?.life = Life::Deleted;
         }
         Ok(tx.state.root.clone())

@@ -24,7 +24,7 @@ use crate::{ConversationId, Id, Result, Settings, json, peer};
 /// What one conversation asks of another.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Request {
+pub enum Request {
     /// Answered with a [`Bequest`].
     Pin {
         fork: Id,
@@ -46,6 +46,12 @@ enum Request {
         at: u64,
     },
     FileVersions {
+        incarnation: Id,
+        keys: Range<String>,
+        at: u64,
+    },
+    /// The stored versions of documents or files, for an export.
+    Versions {
         incarnation: Id,
         keys: Range<String>,
         at: u64,
@@ -89,6 +95,10 @@ impl Core {
             Request::FileVersions { incarnation, keys, at } => {
                 self.check_incarnation(incarnation)?;
                 json::raw(&self.own_versions(keys, at)?)
+            }
+            Request::Versions { incarnation, keys, at } => {
+                self.check_incarnation(incarnation)?;
+                json::raw(&self.versions_for_fork(&keys, at)?)
             }
             Request::FileContent { incarnation, seq } => {
                 self.check_incarnation(incarnation)?;

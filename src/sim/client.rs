@@ -114,8 +114,13 @@ impl Client {
 
     /// Deletes the conversation. Only after this may its history shrink.
     pub async fn delete(&self) -> Result<()> {
-        self.0.seen.borrow_mut().is_deleted = true;
+        self.expect_erasure();
         self.call(async |conversation| conversation.delete().await).await
+    }
+
+    /// Lets its history shrink, for a test in which something other than [`delete`](Self::delete) erases it.
+    pub fn expect_erasure(&self) {
+        self.0.seen.borrow_mut().is_deleted = true;
     }
 
     /// The conversation as it is flushed, for reading.

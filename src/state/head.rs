@@ -78,6 +78,11 @@ impl Head {
         self.unsaved.0 >= MAX_UNSAVED_ENTRIES || self.unsaved.1 >= MAX_UNSAVED_BYTES
     }
 
+    /// Whether a stored checkpoint is further behind this entry than commits ever leave one.
+    pub fn is_overdue(&self, last_seq: u64) -> bool {
+        last_seq.saturating_sub(self.last_seq) > MAX_UNSAVED_ENTRIES as u64
+    }
+
     pub fn checkpoint(&mut self) -> Result<Vec<u8>> {
         self.unsaved = (0, 0);
         json::encode(self)

@@ -19,6 +19,15 @@ pub const DECISIONS: &str = "a/";
 pub const NOTES: &str = "n/";
 pub const PINS: &str = "f/";
 pub const UNPINNED: &str = "u/";
+/// What an unfinished import keeps.
+pub const IMPORT: &str = "import/";
+/// After every key.
+pub const END: &str = "\u{10ffff}";
+
+/// The first key that can follow this one.
+pub fn after(key: &str) -> String {
+    format!("{key}\u{1}")
+}
 
 pub fn of(family: &str, id: Id) -> String {
     format!("{family}{id}")
@@ -32,6 +41,10 @@ pub fn head(of: ConversationId) -> String {
     format!("{HEADS}{:05x}", of.0)
 }
 
+pub fn head_in(key: &str) -> Option<ConversationId> {
+    u32::from_str_radix(key.strip_prefix(HEADS)?, 16).ok().map(ConversationId)
+}
+
 pub fn documents(of: ConversationId) -> String {
     format!("{DOCUMENTS}{:05x}/", of.0)
 }
@@ -39,6 +52,12 @@ pub fn documents(of: ConversationId) -> String {
 /// The separator is a control character, which no name holds, so one name's versions are adjacent.
 pub fn document(of: ConversationId, name: &str, seq: u64) -> String {
     format!("{}{name}\t{seq:09x}", documents(of))
+}
+
+pub fn document_in(key: &str) -> Option<(ConversationId, &str, u64)> {
+    let (of, version) = key.strip_prefix(DOCUMENTS)?.split_once('/')?;
+    let (name, seq) = version.rsplit_once('\t')?;
+    Some((ConversationId(u32::from_str_radix(of, 16).ok()?), name, u64::from_str_radix(seq, 16).ok()?))
 }
 
 pub fn submission(of: ConversationId, id: &str) -> String {
@@ -60,6 +79,10 @@ pub fn file_in(key: &str) -> Option<(&str, u64)> {
 
 pub fn files_under(directory: &str) -> Range<String> {
     under(&format!("w{}/", directory.trim_end_matches('/')))
+}
+
+pub fn file_contents() -> Range<String> {
+    under("b/")
 }
 
 pub fn file_content(seq: u64) -> String {

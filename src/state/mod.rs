@@ -11,7 +11,7 @@ use std::collections::btree_map::Entry as Slot;
 use std::rc::Rc;
 
 pub use head::Head;
-pub use root::{Life, Root, Segment};
+pub use root::{FORMAT, Imported, Life, Root, Segment};
 pub use tasks::Tasks;
 
 use crate::agent::inbox::Queued;
@@ -57,12 +57,8 @@ impl State {
 
     /// The root of a conversation that clients may use.
     pub fn live_root(&self) -> Result<&Root> {
-        let Some(root) = &self.root else { return Err(no_conversation()) };
-        match root.life {
-            Life::Live => Ok(root),
-            Life::Attaching => Err(Error::new(ErrorCode::Busy, "the fork is still being created")),
-            Life::Deleted => Err(Error::new(ErrorCode::Gone, "the conversation was deleted")),
-        }
+        let root = self.root.as_ref().ok_or_else(no_conversation)?;
+        root.check_live().map(|()| root)
     }
 
     pub fn is_paused(&self) -> bool {

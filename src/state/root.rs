@@ -32,6 +32,18 @@ pub struct Root {
     pub children: u32,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub leases: BTreeMap<String, Lease>,
+    /// Being let go counts as activity, or an old conversation that is restored would be idle at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unpaused_at: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
+}
+
+/// What an imported conversation keeps of its original.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Imported {
+    pub origin: Id,
+    pub inherited: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +51,8 @@ pub struct Root {
 pub enum Life {
     /// A fork that has not heard from its parent yet.
     Attaching,
+    /// An import whose last piece has not come yet.
+    Importing,
     Live,
     /// Kept only for its forks, or until it has let go of its parent and budgets.
     Deleted,
@@ -64,6 +78,8 @@ impl Root {
             ancestry: Vec::new(),
             children: 0,
             leases: BTreeMap::new(),
+            unpaused_at: 0,
+            imported: None,
         }
     }
 
@@ -80,6 +96,26 @@ impl Root {
             return Err(Error::new(ErrorCode::Unreadable, message));
         }
         json::decode("the conversation", bytes).map(Some)
+    }
+
+    /// Whether clients may use it.
+    pub fn check_live(&self) -> Result<()> {
+        match self.life {
+            Life::Live => Ok(()),
+            Life::Attaching => Err(Error::new(ErrorCode::Busy, "the fork is still being created")),
+            Life::Importing => Err(Error::new(ErrorCode::NotFound, "an import of this id has not finished")),
+            Life::Deleted => Err(Error::new(ErrorCode::Gone, "the conversation was deleted")),
+        }
+    }
+
+    /// What idempotency keys start with. A task keeps its keys in an imported copy.
+    pub fn origin(&self) -> Id {
+        self.imported.map_or(self.incarnation, |imported| imported.origin)
+    }
+
+    /// How many entries are another conversation's, even if an import has copied them here.
+    pub fn inherited(&self) -> u64 {
+        self.imported.map_or_else(|| self.forked_at(), |imported| imported.inherited)
     }
 
     /// The last inherited entry, or 0.

@@ -28,6 +28,7 @@ struct Inner {
     start: u64,
     conversation: ConversationId,
     incarnation: Id,
+    key_origin: Id,
     origin: Origin,
     phase: u64,
     was_cut_off: bool,
@@ -58,7 +59,7 @@ impl Cx {
 
     /// The same for every attempt at this task or tool call, and for nothing else.
     pub fn idempotency_key(&self) -> String {
-        format!("{}-{}", self.0.incarnation, self.0.task)
+        format!("{}-{}", self.0.key_origin, self.0.task)
     }
 
     /// Milliseconds since 1970.
@@ -157,6 +158,7 @@ impl Cx {
             start,
             conversation: task.conversation,
             incarnation: root.incarnation,
+            key_origin: root.origin(),
             origin: task.origin.clone(),
             phase: task.phase,
             was_cut_off: task.was_cut_off,

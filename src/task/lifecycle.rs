@@ -80,6 +80,7 @@ impl Tx<'_> {
             call_id: None,
             background: owner.is_some_and(|owner| owner.background),
             housekeeping: false,
+            is_held: false,
             origin: self.origin.clone(),
             watchers: Vec::new(),
             phase: 0,

@@ -32,6 +32,9 @@ pub struct TaskRecord {
     /// It settles accounts with other objects, so a pause does not hold it back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub housekeeping: bool,
+    /// It was cleaning up when it was exported. The original may do that too, so a pause holds this one back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_held: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Origin,
     /// Tasks other than its owner that wait for it.
@@ -122,7 +125,7 @@ pub enum Join {
 
 impl TaskRecord {
     pub fn obeys_pause(&self) -> bool {
-        !self.housekeeping && self.cause.is_none()
+        !self.housekeeping && (self.cause.is_none() || self.is_held)
     }
 
     pub fn is_active(&self) -> bool {

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod approvals;
+mod archive;
 mod budgets;
 mod caps;
 mod chaos;
@@ -24,4 +25,5 @@ mod support;
 mod task_trees;
 mod tasks;
 mod tools;
+mod upkeep;
 mod versions;

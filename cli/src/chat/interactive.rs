@@ -129,8 +129,8 @@ impl Terminal {
             _ if self.is_about_to_quit => "Ctrl-C again leaves".to_owned(),
             _ if !self.chat.exists() => format!("{} · new conversation · /help", self.chat.id),
             _ if self.chat.is_reconnecting() => format!("{spinner} connecting"),
-            _ if transcript.question().is_some() => {
-                "y allows · n [reason] denies · Ctrl-C stops the run".to_owned()
+            _ if let Some(approval) = transcript.question() => {
+                format!("y allows {} · n [reason] denies · Ctrl-C stops the run", brief(&approval.tool, 30))
             }
             Status::Running => format!("{spinner} working · Enter steers · Tab queues · Ctrl-C stops"),
             Status::Waiting => "waiting · Ctrl-C stops the run".to_owned(),

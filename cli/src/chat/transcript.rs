@@ -233,6 +233,9 @@ impl Transcript {
         let mut lines =
             text.lines().filter(|line| !line.trim().is_empty()).map(|line| brief(line, LINE_CHARS));
         self.end_line();
+        if self.last_tone != Some(Tone::Call) {
+            self.write(tone, "\n");
+        }
         let tool = entry.tool.as_deref().unwrap_or_default();
         self.write(tone, &format!("  └ {tool}: {}\n", lines.next().unwrap_or_default()));
         lines.by_ref().take(RESULT_LINES - 1).for_each(|line| self.write(tone, &format!("    {line}\n")));
@@ -240,7 +243,7 @@ impl Transcript {
             0 => {}
             more => self.write(tone, &format!("    … {}\n", counted(more, "more line", "more lines"))),
         }
-        self.last_tone = Some(tone);
+        self.last_tone = Some(Tone::Call);
     }
 
     fn ask(&mut self) {

@@ -159,6 +159,7 @@ impl Caller {
             | Op::AbortTask(_)
             | Op::SetSchedule(_)
             | Op::CancelSchedule(_)
+            | Op::Upkeep(_)
             | Op::Slack
             | Op::Peer => self.require_owner(),
         }

@@ -26,6 +26,7 @@ pub struct File {
     pub idle_timeout_seconds: Option<NonZeroU32>,
     pub approval_timeout_seconds: Option<NonZeroU32>,
     pub cache_warmings: Option<u32>,
+    pub retention_days: Option<crate::operate::retention::Retention>,
     pub allowed_origins: Vec<String>,
     pub user_writes_per_minute: Option<NonZeroU32>,
     pub secrets: Vec<String>,

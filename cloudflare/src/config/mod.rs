@@ -14,6 +14,7 @@ use everturn::{Config, ContextCache, Conversation, Error, Extension, LogLevel, R
 use everturn_extensions::{
     client_tool, fallback, history, memory, schedule, subagent, time, todos, tool_search, workspace,
 };
+pub use providers::DEMO;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use variables::variable;
@@ -108,7 +109,7 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
 /// For reading, exporting and deleting when [`load`] fails. It has the secrets that can still be found.
 pub fn fallback(env: &Env) -> Config {
     let mut variables = Variables::new(env);
-    let _ = variables.configuration();
+    variables.salvage();
     let keys = everturn_providers::PRESETS.iter().filter_map(|preset| preset.key_variable);
     keys.chain([OWNER_TOKEN]).for_each(|name| drop(variables.secret(name)));
     let mut config = Config::default();

@@ -15,7 +15,7 @@ use super::variables::{Variables, missing, variable};
 use crate::platform::{self, Fetch, WorkersAi};
 
 const WORKERS_AI: &str = "workers-ai";
-const DEMO: &str = "demo";
+pub const DEMO: &str = "demo";
 const ADDED_PATHS: [&str; 3] = ["/chat/completions", "/responses", "/v1/messages"];
 
 type Providers = BTreeMap<String, Rc<dyn Provider>>;

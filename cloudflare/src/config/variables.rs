@@ -85,6 +85,29 @@ impl<'a> Variables<'a> {
         self.secrets
     }
 
+    /// Finds the secrets of a configuration that is wrong. If it is not even JSON, any variable may be one.
+    pub fn salvage(&mut self) {
+        match self.unfilled() {
+            Ok(configuration) => self.salvage_from(&configuration, false),
+            Err(_) => self.salvage_from(&variable(self.env, CONFIGURATION).into(), true),
+        }
+    }
+
+    fn salvage_from(&mut self, value: &Value, is_sensitive: bool) {
+        match value {
+            Value::String(text) if is_sensitive => {
+                let _ = template::expand(text, |name| Ok(self.secret(name).unwrap_or_default()));
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.salvage_from(item, is_sensitive)),
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    self.salvage_from(field, is_sensitive || SENSITIVE_KEYS.contains(&key.as_str()));
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn fill(&mut self, value: &mut Value, is_sensitive: bool) -> Result<()> {
         match value {
             Value::String(text) => *text = self.expand(text, is_sensitive)?,

@@ -1,13 +1,11 @@
 //! `GET /v1/conversations`.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 use worker::Env;
 
 use crate::access::{self, Caller, Right};
 use crate::reply::{self, Refusal, Reply};
-use crate::shared::directory::{self, Query, ids_with};
+use crate::shared::directory::{self, Query, Summary, ids_with};
 
 const DEFAULT_LENGTH: u32 = 50;
 const LONGEST: u32 = 200;
@@ -36,18 +34,11 @@ pub async fn list(env: &Env, caller: &Caller, request: ListRequest) -> Reply {
             .map(|user| access::check_user(&user).map(|()| ids_with(&access::prefix_of(&user))))
             .transpose()?,
     };
-    let read = |cursor: String| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok();
-    let cursor = request
-        .cursor
-        .map(|cursor| read(cursor).ok_or_else(|| Refusal::invalid("cursor is not the `next` of a page")))
-        .transpose()?;
+    let cursor = request.cursor.as_deref().map(directory::read_cursor).transpose()?;
 
     let mut conversations = directory::find(env, Query { ids, cursor, limit: limit + 1 }).await?;
     let has_more = conversations.len() > limit as usize;
     conversations.truncate(limit as usize);
-    let next = conversations
-        .last()
-        .filter(|_| has_more)
-        .map(|last| URL_SAFE_NO_PAD.encode(json!([last.updated_at, last.id]).to_string()));
+    let next = conversations.last().filter(|_| has_more).map(Summary::cursor);
     reply::json(200, &json!({ "conversations": conversations, "next": next }))
 }

@@ -18,6 +18,7 @@ use self::route::Route;
 pub use self::route::{SUBPROTOCOL, check_id};
 pub use self::watch::{MOST_FAILED_CONNECTS, server_sent_events, settled};
 use crate::access::Caller;
+use crate::operate::{self, Upkeep};
 use crate::operation::{Operation, Watcher};
 use crate::platform::Body;
 use crate::reply::{Refusal, Reply};
@@ -78,6 +79,7 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
         Admission::Token => auth::authenticate(request, env)?,
         Admission::Own(caller) => caller.await?,
     };
+    operate::retention::start(env).await;
     match Route::of(request, target)? {
         Route::Conversation { id, operation, wait } => {
             forward(request, env, &caller, id, operation, wait).await
@@ -92,6 +94,14 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
         Route::Project(name, request) => {
             caller.require_owner()?;
             crate::projects::serve(env, &name, request).await
+        }
+        Route::Doctor => {
+            caller.require_owner()?;
+            operate::check_config(env).await
+        }
+        Route::Gc => {
+            caller.require_owner()?;
+            operate::gc(env, &read_body(request).await?).await
         }
         Route::Me => users::me(&caller),
         Route::MintToken => {
@@ -129,6 +139,9 @@ async fn forward(
     }
     if let (Operation::Submission(submission), true) = (&operation, wait) {
         return watch::settled(env, caller, &id, submission).await;
+    }
+    if operation == Operation::Upkeep(Upkeep::Export) {
+        return operate::export(env, id).await;
     }
     let response = operation.send(env, caller, &id, &body).await?;
     match operation {

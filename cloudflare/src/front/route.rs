@@ -12,6 +12,7 @@ use super::listing::ListRequest;
 use crate::access::check_user;
 use crate::chat::ChatRoute;
 use crate::mcp::{McpOperation, McpRoute};
+use crate::operate::Upkeep;
 use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
 
@@ -25,6 +26,8 @@ pub enum Route {
     Mcp(McpRoute),
     Machines,
     Me,
+    Doctor,
+    Gc,
     MintToken,
     Project(String, Memory),
     User(String),
@@ -95,6 +98,8 @@ impl Parts<'_> {
             ("DELETE", ["v1", "projects", name, "summaries", id]) => {
                 project(name, Memory::RemoveSummary((*id).to_owned()))
             }
+            ("GET", ["v1", "doctor"]) => Route::Doctor,
+            ("POST", ["v1", "gc"]) => Route::Gc,
             ("GET", ["v1", "me"]) => Route::Me,
             ("POST", ["v1", "tokens"]) => Route::MintToken,
             ("GET", ["v1", "users", name]) => Route::User(user(name)?),
@@ -126,6 +131,12 @@ impl Parts<'_> {
             ("POST", ["approvals", id]) => Operation::Decide(id.parse()?),
             ("GET", ["mcp"]) => Operation::Mcp(McpOperation::Choices),
             ("PUT", ["mcp", name]) => Operation::Mcp(McpOperation::Choose((*name).to_owned())),
+            ("GET", ["export"]) => Operation::Upkeep(Upkeep::Export),
+            ("POST", ["import"]) => Operation::Upkeep(Upkeep::Import {
+                cursor: self.parameter("cursor")?,
+                more: self.parameter("more")?.unwrap_or(false),
+            }),
+            ("POST", ["doctor"]) => Operation::Upkeep(Upkeep::Check),
             ("GET", ["tasks"]) => Operation::Tasks,
             ("POST", ["tasks", id, "abort"]) => Operation::AbortTask(id.parse()?),
             ("POST", ["tasks", id, "signals", name]) => Operation::Signal {

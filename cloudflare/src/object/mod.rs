@@ -9,6 +9,7 @@ mod machine;
 mod operations;
 mod pacing;
 mod sockets;
+mod upkeep;
 
 use std::cell::{Cell, OnceCell};
 use std::pin::pin;
@@ -43,6 +44,7 @@ pub struct ConversationObject {
     config: Reply<HostConfig>,
     /// Held while an end user's write is admitted, which is a call out, so that writes keep their order.
     admitting: Mutex<()>,
+    setup: Setup,
 }
 
 impl ConversationObject {
@@ -79,15 +81,15 @@ impl ConversationObject {
             .and_then(|config| config.check(&conversation).map(|()| config))
             .map_err(Refusal::bad_config);
         host.may_run.set(config.is_ok());
-        Self { id, conversation, host, config, admitting: Mutex::default() }
+        Self { id, conversation, host, config, admitting: Mutex::default(), setup }
     }
 
     /// Applies an operation from the Worker.
     pub async fn fetch(&self, request: Request) -> worker::Result<Response> {
         let reply = async {
             let ((operation, caller), body): ((Operation, Caller), _) = stub::receive(request).await?;
-            // Deleting must work on a conversation whose work cannot start.
-            if operation != Operation::Delete {
+            // These must work on a conversation whose work cannot start, or crashes when it does.
+            if !matches!(operation, Operation::Delete | Operation::Upkeep(_)) {
                 self.resume();
             }
             self.apply(operation, &caller, &body).await

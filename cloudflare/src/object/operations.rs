@@ -54,6 +54,7 @@ impl ConversationObject {
                     &if mcp.is_write() { self.write(caller, apply).await? } else { apply().await? },
                 )
             }
+            Operation::Upkeep(upkeep) => self.upkeep(upkeep, caller, body).await,
             Operation::Peer => Ok(Response::from_bytes(conversation.serve_peer(body).await)?),
             Operation::Slack => {
                 let config = self.config.as_ref().map_err(Clone::clone)?;

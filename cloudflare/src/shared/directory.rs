@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use everturn::{Parent, Status};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use worker::{Env, SqlStorage, SqlStorageValue};
 use super::Message;
 use crate::access::SEPARATOR;
 use crate::json;
-use crate::reply::Reply;
+use crate::reply::{Refusal, Reply};
 
 /// Part of the stored format: another number would lose track of what is listed.
 const SHARDS: u8 = 16;
@@ -49,6 +51,18 @@ pub struct Query {
     /// Only what was active before this time and id.
     pub cursor: Option<(u64, String)>,
     pub limit: u32,
+}
+
+impl Summary {
+    /// For the page that follows it.
+    pub fn cursor(&self) -> String {
+        URL_SAFE_NO_PAD.encode(serde_json::json!([self.updated_at, self.id]).to_string())
+    }
+}
+
+pub fn read_cursor(cursor: &str) -> Reply<(u64, String)> {
+    let read = URL_SAFE_NO_PAD.decode(cursor).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    read.ok_or_else(|| Refusal::invalid("cursor is not the `next` of a page"))
 }
 
 pub fn ids_with(prefix: &str) -> (String, String) {

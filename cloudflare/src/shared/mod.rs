@@ -14,6 +14,7 @@ use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage}
 use self::directory::{Directory, Query};
 use self::user::{User, Write};
 use crate::attach::{Registry, RegistryMessage};
+use crate::operate::retention;
 use crate::reply::{self, Refusal, Reply};
 use crate::stub::{self, Payload};
 use crate::{json, platform};
@@ -39,6 +40,7 @@ pub enum Message {
     Registry(RegistryMessage),
     /// To a project, with the request as the body.
     Memory,
+    StartRetention,
     /// To any of them.
     Erase,
 }
@@ -72,11 +74,13 @@ pub struct SharedObject {
     user: User,
     keeper: everturn_mcp::client::Keeper,
     registry: Registry,
+    env: Env,
+    alarm: worker::Storage,
 }
 
 impl SharedObject {
     /// Reads no storage.
-    pub fn new(state: State) -> Self {
+    pub fn new(state: State, env: Env) -> Self {
         let (storage, directory) =
             (everturn_durable_object::open(state.storage()), Directory::new(state.storage().sql()));
         Self {
@@ -84,6 +88,8 @@ impl SharedObject {
             directory,
             user: User::default(),
             keeper: crate::mcp::keeper(&state),
+            env,
+            alarm: state.storage(),
             registry: Registry::new(state),
         }
     }
@@ -91,6 +97,12 @@ impl SharedObject {
     /// Answers a message.
     pub async fn fetch(&self, request: Request) -> worker::Result<Response> {
         self.answer(request).await.or_else(Refusal::into_response)
+    }
+
+    /// Only the object for retention sets one.
+    pub async fn alarm(&self) -> worker::Result<Response> {
+        retention::on_alarm(&self.env, &self.alarm, &self.storage).await?;
+        Response::empty()
     }
 
     /// Handles a frame from an attached machine.
@@ -108,7 +120,10 @@ impl SharedObject {
         match message {
             Message::Report => Ok(Response::from_bytes(everturn::serve_budget(&self.storage, &body).await)?),
             Message::Spent => reply::json(200, &everturn::budget_spent(&self.storage, platform::now())?),
-            Message::List => reply::json(200, &self.directory.list(&json::parse(&body)?)?),
+            Message::List => {
+                self.directory.list(&json::parse(&body)?)?;
+                reply::json(200, &retention::start(&self.env).await)
+            }
             Message::Unlist(id) => reply::json(200, &self.directory.unlist(&id)?),
             Message::Find(query) => reply::json(200, &self.directory.find(&query)?),
             Message::Total(query) => reply::json(200, &self.directory.total(&query)?),
@@ -119,6 +134,7 @@ impl SharedObject {
             Message::Memory => Ok(Response::from_bytes(
                 memory::serve(&self.storage, json::parse(&body)?, platform::now()).await?,
             )?),
+            Message::StartRetention => reply::json(200, &retention::plan(&self.env, &self.alarm).await?),
             Message::Erase => reply::json(200, &self.storage.erase()?),
         }
     }

@@ -39,7 +39,8 @@ pub enum Sent {
 }
 
 impl Member {
-    pub const KEY: &str = "memory.member";
+    /// An imported copy joins afresh, or deleting it would remove its original's summary.
+    pub const KEY: &str = "local/memory.member";
 
     pub async fn leave(self, memory: &Memory) -> Result<()> {
         memory.ask(&self.project, Request::Leave(self.author)).await

@@ -83,10 +83,12 @@ impl<D: Driver> SqliteStorage<D> {
     }
 
     fn load(&self, stored: Value) -> Result<Vec<u8>> {
-        if let Value::Blob(bytes) = stored {
-            return Ok(bytes);
-        }
-        let [start, end] = chunks(stored)?;
+        let [start, end] = match stored {
+            Value::Blob(bytes) => return Ok(bytes),
+            // As someone who edits a row with SQL leaves it.
+            Value::Text(text) => return Ok(text.into_bytes()),
+            place => chunks(place)?,
+        };
         let mut bytes = Vec::new();
         self.driver.query(ENTRIES.forward, &[start, end, NO_LIMIT], &mut |_, chunk| {
             let Value::Blob(chunk) = chunk else { return Err(damaged()) };

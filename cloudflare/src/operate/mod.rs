@@ -1,0 +1,23 @@
+//! The owner's upkeep: export, import, checks, and deleting what is idle.
+
+mod export;
+mod gc;
+mod operation;
+pub mod retention;
+
+pub use export::stream as export;
+pub use gc::serve as gc;
+pub use operation::Upkeep;
+use worker::Env;
+
+use crate::access::Caller;
+use crate::operation::Operation;
+use crate::reply::Reply;
+
+/// No conversation can have this id. Only an object runs the author's setup, so one has to be asked.
+const NO_CONVERSATION: &str = ".";
+
+/// `GET /v1/doctor`.
+pub async fn check_config(env: &Env) -> Reply {
+    Ok(Operation::Upkeep(Upkeep::CheckConfig).send(env, &Caller::Owner, NO_CONVERSATION, &[]).await?)
+}
