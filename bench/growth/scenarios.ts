@@ -29,7 +29,7 @@ async function warmed(options: Options): Promise<Workerd> {
 }
 
 async function warm(worker: Workerd): Promise<void> {
-  const chats = await connect(everturn, worker, crypto.randomUUID(), 5);
+  const chats = await connect(everturn, worker, "warm", 5);
   await rounds(worker, chats, 20, PLAIN);
   chats.forEach((chat) => chat.close());
 }
@@ -89,6 +89,8 @@ export const scenarios: Record<string, (options: Options) => Promise<Row[]>> = {
       await sleep(AFTERMATH_MS);
       await worker.restart();
       await warm(worker);
+      // The first conversation to read a reset also pays for compiling the code that does it.
+      await oneTurn("c100-0");
       wakes.push(await each(1, ({ chat }) => oneTurn(chat.id)));
     }
     const wake = (which: number) =>
