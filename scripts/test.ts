@@ -2,14 +2,21 @@
 // npm test -- [options of node] FILE...   only these end-to-end tests
 
 import { findChromium, NO_CHROMIUM } from "./lib/chromium.ts";
+import { buildPage } from "./lib/page.ts";
 import { run } from "./lib/run.ts";
-import { build, builtWorker, ensureRust, workerPackages } from "./lib/rust.ts";
+import { build, builtWorker, DEBUG_COMMAND, ensureRust, workerPackages } from "./lib/rust.ts";
 
 const args = process.argv.slice(2);
 const everything = args.every((arg) => arg.startsWith("-"));
 
 ensureRust();
-if (everything) run("cargo", ["test", "--workspace"]);
+if (everything) {
+  buildPage();
+  // Built with the tests, the command shares their dependencies. Built alone, it would compile most of them again.
+  run("cargo", ["build", "--workspace", "--bins", "--tests"]);
+  run("cargo", ["test", "--workspace"]);
+  process.env.EVERTURN_COMMAND = DEBUG_COMMAND;
+}
 for (const name of workerPackages()) build(["--dev", "--package", name, "--out-dir", builtWorker(name)]);
 run(process.execPath, [
   "--test",

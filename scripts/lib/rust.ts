@@ -6,6 +6,12 @@ import { fail, output, run } from "./run.ts";
 
 const TARGET = "wasm32-unknown-unknown";
 
+/** Where cargo puts the `everturn` command. */
+export const DEBUG_COMMAND = path.resolve(
+  process.env.CARGO_TARGET_DIR ?? path.join(import.meta.dirname, "../../target"),
+  "debug/everturn",
+);
+
 /** Installs the wasm target if it is missing. */
 export function ensureRust(): void {
   if (spawnSync("cargo", ["--help"]).error) fail("Everturn needs Rust. Install it from https://rustup.rs");
@@ -14,11 +20,12 @@ export function ensureRust(): void {
   }
 }
 
-/** Runs `everturn build` from this workspace, after bundling the page that the app embeds. */
+/** Runs `everturn build` from this workspace, or from `EVERTURN_COMMAND`, after bundling the page that the app embeds. */
 export function build(args: string[] = []): void {
   ensureRust();
   buildPage();
-  run("cargo", ["run", "--package", "everturn-cli", "--", "build", ...args]);
+  if (process.env.EVERTURN_COMMAND) run(process.env.EVERTURN_COMMAND, ["build", ...args]);
+  else run("cargo", ["run", "--package", "everturn-cli", "--", "build", ...args]);
 }
 
 type Package = { name: string; publish: string[] | null; targets: { crate_types: string[] }[] };

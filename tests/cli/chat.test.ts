@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
+import { DEBUG_COMMAND } from "../../scripts/lib/rust.ts";
 import {
   callThenReport,
   CONCURRENTLY,
@@ -14,7 +15,7 @@ import {
   until,
   waitFor,
 } from "../support/index.ts";
-import { assertFails, BINARY, startWithCommand } from "./support.ts";
+import { assertFails, startWithCommand } from "./support.ts";
 
 const hasScript = /util-linux/.test(String(spawnSync("script", ["--version"]).stdout));
 
@@ -91,7 +92,11 @@ describe("everturn chat", CONCURRENTLY, () => {
           [text("Endless"), stall()],
         ),
       );
-      const terminal = everturn.start(["-qefc", `exec "${BINARY}" chat chat`, "/dev/null"], {}, "script");
+      const terminal = everturn.start(
+        ["-qefc", `exec "${DEBUG_COMMAND}" chat chat`, "/dev/null"],
+        {},
+        "script",
+      );
       const type = (keys: string) => terminal.child.stdin.write(keys);
       await terminal.prints(/new conversation/);
       type("\x1b[200~two\rlinez\x1b[201~\x7fs\r");

@@ -8,10 +8,8 @@ import { tmpdir } from "node:os";
 import path from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import type { TestContext } from "node:test";
+import { DEBUG_COMMAND } from "../../scripts/lib/rust.ts";
 import { type App, type AppOptions, atEnd, startApp, TOKEN, until } from "../support/index.ts";
-
-const target = process.env.CARGO_TARGET_DIR ?? path.join(import.meta.dirname, "../../target");
-export const BINARY = path.resolve(target, "debug/everturn");
 
 export interface Ended {
   code: number | null;
@@ -52,7 +50,7 @@ export type Command = ReturnType<typeof commandFor>;
 export function commandFor(t: TestContext, { worker }: Pick<App, "worker">) {
   const dir = mkdtempSync(path.join(tmpdir(), "everturn-"));
   atEnd(t, () => rmSync(dir, { recursive: true }));
-  const start = (args: string[], { env, cwd = dir }: RunOptions = {}, program = BINARY) => {
+  const start = (args: string[], { env, cwd = dir }: RunOptions = {}, program = DEBUG_COMMAND) => {
     const all = { PATH: process.env.PATH, EVERTURN_URL: worker.url, EVERTURN_TOKEN: TOKEN, ...env };
     const running = new Running(spawn(program, args, { cwd, env: all }));
     atEnd(t, () => void running.child.kill("SIGKILL"));
