@@ -2,7 +2,16 @@
 
 import assert from "node:assert/strict";
 import { describe, test, type TestContext } from "node:test";
-import { assertRefused, Client, CONCURRENTLY, signIn, startApp, TOKEN, until } from "./support/index.ts";
+import {
+  assertRefused,
+  Client,
+  CONCURRENTLY,
+  signIn,
+  SocketWatcher,
+  startApp,
+  TOKEN,
+  until,
+} from "./support/index.ts";
 import { type Operation, operations } from "./support/openapi.ts";
 
 const VICTIM = "ann~private";
@@ -29,10 +38,26 @@ const ABOUT_THE_CALLER = ["GET /v1/conversations", "GET /v1/me", "POST /mcp"];
 
 const isSigned = ({ security }: Operation) => security?.some((scheme) => "slack" in scheme);
 
-function send(client: Client, { name }: Operation) {
-  const [method, template] = name.split(" ");
-  const path = template.replaceAll(/{(\w+)}/g, (_, key) => encodeURIComponent(PARAMETERS[key] ?? "r"));
-  return client.request(method, path, method === "GET" ? undefined : (BODIES[name] ?? {}));
+function pathOf({ name, parameters }: Operation): string {
+  const value = (key: string) => encodeURIComponent(PARAMETERS[key] ?? "r");
+  const required = parameters.filter((parameter) => parameter.in === "query" && parameter.required);
+  const query = required.map((parameter) => `${parameter.name}=${value(parameter.name)}`).join("&");
+  return name.split(" ")[1].replaceAll(/{(\w+)}/g, (_, key) => value(key)) + (query && `?${query}`);
+}
+
+function send(client: Client, operation: Operation) {
+  const [method] = operation.name.split(" ");
+  return client.request(
+    method,
+    pathOf(operation),
+    method === "GET" ? undefined : (BODIES[operation.name] ?? {}),
+  );
+}
+
+async function assertNoSocket(client: Client, status: RegExp): Promise<void> {
+  for (const operation of operations.filter(({ responses }) => "101" in responses)) {
+    await assert.rejects(SocketWatcher.open(client.server.url + pathOf(operation), client.headers), status);
+  }
 }
 
 async function startWithVictim(t: TestContext) {
@@ -56,7 +81,7 @@ describe("every route", CONCURRENTLY, () => {
     for (const token of [undefined, "", "wrong", TOKEN.slice(0, -1), `${TOKEN}x`]) {
       const stranger = new Client(worker, token);
       for (const operation of operations) assertRefused(await send(stranger, operation), 401, "unauthorized");
-      await assert.rejects(stranger.conversation(VICTIM).socket(), /401/);
+      await assertNoSocket(stranger, /401/);
     }
     await assertUntouched();
   });
@@ -69,7 +94,7 @@ describe("every route", CONCURRENTLY, () => {
       const code = isSigned(operation) ? "unauthorized" : "token_expired";
       assertRefused(await send(expired, operation), 401, code);
     }
-    await assert.rejects(expired.conversation(VICTIM).socket(), /401/);
+    await assertNoSocket(expired, /401/);
     await assertUntouched();
   });
 
@@ -83,12 +108,14 @@ describe("every route", CONCURRENTLY, () => {
       for (const operation of operations) {
         // A user's chat ids are always taken as their own, which ai-sdk/access.test.ts shows.
         if (!conversation && operation.name.includes(" /v1/chat")) continue;
+        // Those that are only a WebSocket are tried as one below.
+        if ("101" in operation.responses && !("200" in operation.responses)) continue;
         const { status, body } = await send(other, operation);
         const expected = isSigned(operation) ? 401 : ABOUT_THE_CALLER.includes(operation.name) ? 200 : 403;
         assert.equal(status, expected, `${operation.name}: ${JSON.stringify(body)}`);
         if (status === 200) assert.doesNotMatch(JSON.stringify(body), RegExp(`${VICTIM}|${WORDS}`));
       }
-      await assert.rejects(other.conversation(VICTIM).socket(), /403/);
+      await assertNoSocket(other, /403/);
       await assertUntouched();
     });
   }
