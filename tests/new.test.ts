@@ -8,9 +8,9 @@ import path from "node:path";
 import { createInterface } from "node:readline";
 import { describe, test, type TestContext } from "node:test";
 import { pathToFileURL } from "node:url";
-import { publishedPackages } from "../scripts/lib/rust.ts";
+import { DEBUG_COMMAND, publishedPackages } from "../scripts/lib/rust.ts";
 import { QUIET } from "../scripts/lib/wrangler.ts";
-import { COMMAND, Directory } from "./attach/support.ts";
+import { Directory } from "./attach/support.ts";
 import { atEnd, callThenReport, MODEL, MODEL_KEY, startMocks, toolCall } from "./support/index.ts";
 
 const ROOT = path.join(import.meta.dirname, "..");
@@ -32,7 +32,7 @@ async fn lookup(_cx: Cx, order: Lookup) -> Result<String> {
 test("a new project follows this one's versions, and overwrites nothing", (t) => {
   const dir = new Directory(t);
   const create = (...args: string[]) =>
-    spawnSync(COMMAND, ["new", ...args], { cwd: dir.path, encoding: "utf8" });
+    spawnSync(DEBUG_COMMAND, ["new", ...args], { cwd: dir.path, encoding: "utf8" });
   assert.equal(create("My Shop").status, 0);
   assert.match(dir.read("My Shop/wrangler.toml"), /^name = "my-shop"/);
   assert.ok(dir.read("My Shop/Cargo.toml").includes(`everturn-cloudflare = { path = "${ROOT}/cloudflare" }`));

@@ -6,9 +6,10 @@ import { symlinkSync } from "node:fs";
 import path from "node:path";
 import { describe, test } from "node:test";
 import { promisify } from "node:util";
+import { DEBUG_COMMAND } from "../../scripts/lib/rust.ts";
 import { type Client, CONCURRENTLY, signIn, until } from "../support/index.ts";
 import { assertFits } from "../support/openapi.ts";
-import { begin, type Call, COMMAND, hasEnded, result, startMachine, use } from "./support.ts";
+import { begin, type Call, hasEnded, result, startMachine, use } from "./support.ts";
 
 const LOCAL = path.join(import.meta.dirname, "stdio-server.ts");
 const EVERYTHING = path.join(
@@ -49,7 +50,7 @@ describe("MCP on an attached machine", CONCURRENTLY, () => {
     const offers = (count: number) =>
       chat.viewWhen(({ documents }) => documents.attachment.machine.servers.local.length === count);
     const mcp = async (...args: string[]) =>
-      (await promisify(execFile)(COMMAND, ["mcp", ...args], { env: address })).stdout;
+      (await promisify(execFile)(DEBUG_COMMAND, ["mcp", ...args], { env: address })).stdout;
 
     await offers(4);
     assert.deepEqual(JSON.parse(await use(chat, "local__about", {})), ["an argument", "hi", null, dir.path]);

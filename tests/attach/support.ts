@@ -16,6 +16,7 @@ import { tmpdir } from "node:os";
 import path from "node:path";
 import { createInterface } from "node:readline";
 import type { TestContext } from "node:test";
+import { DEBUG_COMMAND } from "../../scripts/lib/rust.ts";
 import {
   type AppOptions,
   atEnd,
@@ -26,8 +27,6 @@ import {
   toolCall,
   until,
 } from "../support/index.ts";
-
-export const COMMAND = path.join(import.meta.dirname, "../../target/debug/everturn");
 
 export type Call = [tool: string, args: Record<string, unknown>];
 
@@ -50,7 +49,7 @@ export class Directory {
   }
 
   /** Waits for a `held` command to begin, and returns its process's id. */
-  begun = (name: string) => until(() => this.has(`${name}.runs`) && parseInt(this.read(`${name}.runs`)));
+  begun = (name: string) => until(() => (this.has(`${name}.runs`) ? parseInt(this.read(`${name}.runs`)) : 0));
   runs = (name: string) => this.read(`${name}.runs`).trim().split("\n").length;
 }
 
@@ -67,7 +66,7 @@ export class Attached {
   readonly exit: Promise<{ code: number; stderr: string }>;
 
   constructor(t: TestContext, args: string[], env: Record<string, string>) {
-    this.child = spawn(COMMAND, ["attach", "--json", ...args], { env: { PATH: process.env.PATH, ...env } });
+    this.child = spawn(DEBUG_COMMAND, ["attach", "--json", ...args], { env: { PATH: process.env.PATH, ...env } });
     let stderr = "";
     this.child.stderr!.on("data", (text) => (stderr += text));
     createInterface(this.child.stdout!).on("line", (line) => this.log.push(JSON.parse(line)));

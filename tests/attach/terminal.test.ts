@@ -3,8 +3,9 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { test } from "node:test";
+import { DEBUG_COMMAND } from "../../scripts/lib/rust.ts";
 import { atEnd, toolCall, until } from "../support/index.ts";
-import { COMMAND, Directory, hasEnded, held, startMachine } from "./support.ts";
+import { Directory, hasEnded, held, startMachine } from "./support.ts";
 
 const skip = spawnSync("tmux", ["-V"]).status !== 0 && "tmux is not installed";
 
@@ -51,7 +52,7 @@ test("an agent mends a program, though the Worker and then `attach` are killed",
       "-P",
       "-F",
       "#{pane_pid}",
-      COMMAND,
+      DEBUG_COMMAND,
       ...args,
     );
   const screen = (name: string) => tmux("capture-pane", "-p", "-J", "-t", `${name}:`);

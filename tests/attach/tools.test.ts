@@ -142,6 +142,7 @@ describe("an attached directory", CONCURRENTLY, () => {
     dir.write("cat.go");
     assert.match(await result(chat, submission), /^(\[secret] ?){3}\n/);
     assert.match(await use(chat, "read", { path: "notes" }), /^(\[secret] ?){3}\n/);
+    assert.equal(await use(chat, "grep", { path: "notes", pattern: "sk-of" }), "Nothing matches.");
     assert.deepEqual(secrets.filter(filesHold), []);
   });
 

@@ -94,7 +94,7 @@ impl Hands {
             Work::File(call) => {
                 let _one_at_a_time = (!call.only_reads()).then(|| lock(&self.changing));
                 let disk = Disk { root: self.root.clone(), stop: running.stop.clone() };
-                block_on(call.perform(Rc::new(disk), &directory))
+                block_on(call.perform(Rc::new(disk), &directory, self.launcher.masking.clone()))
             }
             Work::Command { command, timeout_seconds } => {
                 check(self.needs_approval)?;

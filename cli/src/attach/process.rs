@@ -29,7 +29,7 @@ const SHORTEST_SECRET: usize = 8;
 pub struct Launcher {
     withheld: Vec<OsString>,
     secrets: Arc<Vec<String>>,
-    masking: Secrets,
+    pub masking: Secrets,
 }
 
 fn looks_secret(name: &str) -> bool {

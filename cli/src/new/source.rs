@@ -11,6 +11,8 @@ const BUILT_IN: &str = env!("CARGO_MANIFEST_DIR");
 /// Each with its directory in the repository.
 const CRATES: [(&str, &str); 3] =
     [("everturn", ""), ("everturn-cloudflare", "cloudflare"), ("everturn-web", "web/server")];
+/// No Worker uses these, and Cargo would warn of a patch for one.
+const NATIVE: [&str; 2] = ["everturn-cli", "everturn-jsonl"];
 
 #[derive(Debug, PartialEq)]
 pub enum Source {
@@ -79,7 +81,7 @@ impl Source {
             let patch = |entry: fs::DirEntry| {
                 let file = entry.file_name();
                 let name = file.to_str()?.strip_suffix(VERSION)?.strip_suffix('-')?;
-                (name.starts_with("everturn") && name != env!("CARGO_PKG_NAME"))
+                (name.starts_with("everturn") && !NATIVE.contains(&name))
                     .then(|| by_path(name, &entry.path()))
             };
             let mut patches: Vec<String> = entries.filter_map(patch).collect();

@@ -12,11 +12,11 @@ use serde_json::{Map, Value};
 use worker::{ResponseBuilder, State, WebSocket};
 
 use super::RegistryMessage;
-use crate::reply::{self, Reply};
+use crate::front::check_size;
+use crate::reply::{self, Refusal, Reply};
 use crate::{json, mcp, platform};
 
 const REPORTS: Range<&str> = "m/".."m0";
-const LARGEST_MESSAGE: usize = 1024 * 1024;
 
 /// Stored with a socket once it has said hello.
 #[derive(Serialize, Deserialize)]
@@ -80,10 +80,9 @@ impl Registry {
     }
 
     pub fn receive(&self, storage: &dyn Storage, socket: &WebSocket, frame: &[u8]) {
-        let applied = (frame.len() <= LARGEST_MESSAGE)
-            .then(|| json::parse(frame))
-            .unwrap_or_else(|| Err(Error::invalid(format!("a message is over {LARGEST_MESSAGE} bytes"))))
-            .and_then(|message| self.apply(storage, socket, message));
+        let applied = check_size(frame.len())
+            .map_err(Refusal::into_error)
+            .and_then(|()| self.apply(storage, socket, json::parse(frame)?));
         if let Err(error) = applied {
             dismiss(socket, (!error.is_transient()).then_some(error.message));
         }

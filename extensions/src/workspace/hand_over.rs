@@ -3,6 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
+use everturn::Secrets;
 use everturn::prelude::*;
 use serde_json::Value;
 
@@ -37,8 +38,13 @@ impl FileCall {
         !matches!(&*self.tool, "write" | "edit")
     }
 
-    /// Runs it, outside any conversation.
-    pub async fn perform(self, files: Rc<dyn Environment<()>>, directory: &str) -> Result<ToolOutput> {
-        tools::perform(self, files, directory).await
+    /// Runs it, outside any conversation. `secrets` are masked before a file is searched or cut.
+    pub async fn perform(
+        self,
+        files: Rc<dyn Environment<()>>,
+        directory: &str,
+        secrets: Secrets,
+    ) -> Result<ToolOutput> {
+        tools::perform(self, files, directory, secrets).await
     }
 }

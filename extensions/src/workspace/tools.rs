@@ -70,7 +70,7 @@ struct Place<Context = Cx> {
     environment: Rc<dyn Environment<Context>>,
     directory: String,
     ignored: Rc<IgnorePatterns>,
-    /// None are sent to where a [`FileCall`] is performed. Its result is masked when it is back.
+    /// A [`FileCall`] carries none. It is given those known where it is performed, and masked again when it is back.
     secrets: Secrets,
 }
 
@@ -126,9 +126,10 @@ pub async fn perform(
     call: FileCall,
     environment: Rc<dyn Environment<()>>,
     directory: &str,
+    secrets: Secrets,
 ) -> Result<ToolOutput> {
     let (directory, ignored, arguments) = (directory.to_owned(), Rc::new(call.ignored), call.arguments);
-    let place = Place { cx: (), environment, directory, ignored, secrets: Secrets::default() };
+    let place = Place { cx: (), environment, directory, ignored, secrets };
     match &*call.tool {
         "read" => place.read(serde_json::from_value(arguments)?).await,
         "write" => place.write(serde_json::from_value(arguments)?).await.map(ToolOutput::text),
