@@ -66,7 +66,9 @@ export class Attached {
   readonly exit: Promise<{ code: number; stderr: string }>;
 
   constructor(t: TestContext, args: string[], env: Record<string, string>) {
-    this.child = spawn(DEBUG_COMMAND, ["attach", "--json", ...args], { env: { PATH: process.env.PATH, ...env } });
+    this.child = spawn(DEBUG_COMMAND, ["attach", "--json", ...args], {
+      env: { PATH: process.env.PATH, ...env },
+    });
     let stderr = "";
     this.child.stderr!.on("data", (text) => (stderr += text));
     createInterface(this.child.stdout!).on("line", (line) => this.log.push(JSON.parse(line)));

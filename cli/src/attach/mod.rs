@@ -64,7 +64,9 @@ impl Attached {
     /// One line of the log: `text` for people, or `fields` for scripts.
     fn tell(&self, event: &str, fields: Value, text: &str) {
         let mut line = json!({ "event": event });
-        if let (Value::Object(line), Value::Object(fields)) = (&mut line, fields) { line.extend(fields); }
+        if let (Value::Object(line), Value::Object(fields)) = (&mut line, fields) {
+            line.extend(fields);
+        }
         // The agent's work goes on if nobody reads the log.
         let _ = if self.json { output::say_json(&line) } else { output::say(text) };
     }
