@@ -51,7 +51,7 @@ impl Core {
             id,
             host,
             registry: Registry::new(built_in, std::mem::take(&mut config.extensions)),
-            secrets: Secrets::new(std::mem::take(&mut config.secrets)),
+            secrets: Secrets::shared(std::mem::take(&mut config.secrets)),
             instance: config.cache.new_instance(),
             config,
             driver: Driver::default(),

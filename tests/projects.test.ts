@@ -112,6 +112,8 @@ describe("a project", CONCURRENTLY, () => {
     const chat = await open("one");
     await chat.answer("Hello");
     await summarized(1);
+    await redeploy({ config: { memory: { model: "nowhere:small" } } });
+    assertRefused(await chat.request("PUT", "", {}), 500, "bad_config", /memory.model/);
     await redeploy({ config: { memory: { max_bytes: 1 } } });
     assertRefused(await chat.request("PUT", "", {}), 500, "bad_config", /memory.max_bytes/);
     await chat.delete();

@@ -59,6 +59,11 @@ impl Conversation {
         Self(Rc::new(Core::new(id.into(), Box::new(storage), host, config, BUILT_IN_TASKS)))
     }
 
+    /// The id that it was opened with.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
     /// Checks that the default settings name a model and extensions that exist.
     pub fn check_config(&self) -> Result<()> {
         self.check_settings(&self.0.config.defaults)

@@ -4,6 +4,7 @@ mod pattern;
 mod stream;
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
@@ -37,6 +38,19 @@ impl Secrets {
     pub fn new(values: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let values = values.into_iter().map(Into::into).filter(|value| !value.is_empty()).collect();
         Self(Arc::new(Inner { values, patterns: OnceLock::new() }))
+    }
+
+    /// The conversations of a process have the same secrets, so they share one set of patterns.
+    pub(crate) fn shared(values: Vec<String>) -> Self {
+        thread_local! {
+            static LATEST: RefCell<Secrets> = RefCell::default();
+        }
+        LATEST.with_borrow_mut(|latest| {
+            if latest.0.values != values {
+                *latest = Self::new(values);
+            }
+            latest.clone()
+        })
     }
 
     /// The text, borrowed if it holds no secret. Mask a text before you cut it.

@@ -60,6 +60,10 @@ impl HostConfig {
     /// Checks the names of models, extensions and tools, which needs an author's additions too.
     pub fn check(&self, conversation: &Conversation) -> Result<()> {
         conversation.check_config()?;
+        let summaries = Settings { model: self.memory.model.clone(), ..Settings::default() };
+        conversation
+            .check_settings(&summaries)
+            .map_err(|error| Error::invalid(format!("memory.model: {error}")))?;
         self.agents.iter().try_for_each(|(name, agent)| {
             let checked = conversation.check_settings(&subagent::Agent::from(agent.clone()).settings);
             checked.map_err(|error| Error::invalid(format!("agents.{name}: {error}")))

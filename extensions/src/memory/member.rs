@@ -42,6 +42,11 @@ impl Member {
     /// An imported copy joins afresh, or deleting it would remove its original's summary.
     pub const KEY: &str = "local/memory.member";
 
+    /// A copy that was imported under another id has the original's, and must not speak for it.
+    pub fn is_of(&self, conversation: &str) -> bool {
+        self.author.conversation == conversation
+    }
+
     pub async fn leave(self, memory: &Memory) -> Result<()> {
         memory.ask(&self.project, Request::Leave(self.author)).await
     }
@@ -65,10 +70,11 @@ impl Standing {
                 if cx.user().is_some() && !memory.is_end_users {
                     mark_as_end_users(tx)?;
                 }
-                Ok((memory.is_end_users || is_marked(tx)?, tx.note(Member::KEY)?))
+                Ok((memory.is_end_users || is_marked(tx)?, tx.note::<Member>(Member::KEY)?))
             })
         });
         let (is_end_users, member) = stored.await?;
+        let member = member.filter(|member| member.is_of(cx.conversation_id()));
         let access = memory.options.access(&project, is_end_users);
         Ok((access > Access::Nothing).then_some(Self { memory, project, is_end_users, access, member }))
     }

@@ -125,7 +125,7 @@ pub fn extension(options: Options, courier: Courier, is_end_users: bool) -> Exte
         .resource(memory)
         .only_if(move |settings| settings.project.as_ref().is_some_and(&has_access))
         .before_delete(async move |conversation| match conversation.note::<Member>(Member::KEY) {
-            Ok(Some(member)) => member.leave(&for_deletion).await,
+            Ok(Some(member)) if member.is_of(conversation.id()) => member.leave(&for_deletion).await,
             Err(error) if error.code != ErrorCode::Unreadable => Err(error),
             _ => Ok(()),
         })

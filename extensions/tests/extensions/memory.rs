@@ -198,3 +198,25 @@ fn a_conversation_is_not_deleted_while_its_summary_cannot_be() {
         assert!(projects.summaries("shop").await[0].contains("Pears"));
     });
 }
+
+#[test]
+fn a_copy_under_another_id_leaves_the_originals_summary_alone() {
+    sim::run(async |world: World| {
+        let projects = Projects::start(&world, Config::default());
+        let chat = projects.chat("chat", "shop").await;
+        chat.ask("Apples").await;
+        world.sleep(QUIET).await;
+        let member: serde_json::Value = chat.look().note("memory.member").unwrap().unwrap();
+        for (id, is_used) in [("used", true), ("unused", false)] {
+            let copy = projects.chat(id, "shop").await;
+            copy.commit(|tx| tx.set_note("memory.member", &member)).await.unwrap();
+            if is_used {
+                copy.ask("Pears").await;
+                world.sleep(QUIET).await;
+            }
+            copy.delete().await.unwrap();
+        }
+        let summaries = projects.summaries("shop").await.concat();
+        assert!(summaries.contains("Apples") && !summaries.contains("Pears"), "{summaries}");
+    });
+}
