@@ -120,6 +120,16 @@ describe("a project", CONCURRENTLY, () => {
     assert.deepEqual((await project()).summaries, []);
   });
 
+  test("loses the summary of a conversation that retention deletes, and keeps its notes", async (t) => {
+    const { api, open, summarized, redeploy, project } = await startProjects(t);
+    await (await open("old")).answer("remember Fridays");
+    await summarized(1);
+    await redeploy({ config: { retention_days: 1 / 86_400 } });
+    await until(async () => (await api.request("GET", "/v1/conversations")).body.conversations.length === 0);
+    const { notes, summaries } = await project();
+    assert.deepEqual([notes.length, summaries], [1, []]);
+  });
+
   test("shares nothing with end users by default", async (t) => {
     const { api, open, sent, summarized, project } = await startProjects(t, { config: { project: "shop" } });
     await (await open("own")).answer("remember Our margin is 40%");
