@@ -1,4 +1,4 @@
-// A conversation whose database is full says so, and can still be read and deleted.
+// A conversation whose database is full says so, and can still be read, exported and deleted.
 
 import assert from "node:assert/strict";
 import { describe, test, type TestContext } from "node:test";
@@ -39,8 +39,7 @@ describe("a full database", CONCURRENTLY, () => {
     assert.deepEqual(await chat.entries(), before);
     assert.deepEqual((await (await chat.socket("?after=0")).nextOf("snapshot")).entries, before);
     assert.equal(await chat.get("/files/notes.txt"), "Kept");
-    const exported = await api.server.fetch(`${chat.path}/export`, { headers: api.headers });
-    assert.match(await exported.text(), /Hello[^]*Kept.*\n{"type":"end"/);
+    assert.match(await chat.export(), /Hello[^]*Kept.*\n{"type":"end"/);
     assert.equal(await api.conversation("neighbour").answer("Hi"), "Hi");
     await chat.delete();
     assertRefused(await chat.request("GET"), 404, "not_found");

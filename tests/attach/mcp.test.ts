@@ -34,6 +34,15 @@ async function session(api: Client, cwd: string) {
 }
 
 describe("MCP on an attached machine", CONCURRENTLY, () => {
+  test("all of a server's tools need approval while its list names one that it lacks", async (t) => {
+    const { chat, dir, attach } = await startMachine(t);
+    const mcpServers = { local: { command: process.execPath, args: [LOCAL], approval: ["local__about"] } };
+    await attach(["--no-approval", "--mcp-config", dir.write("mcp.json", JSON.stringify({ mcpServers }))]);
+    await chat.viewWhen(({ documents }) => documents.attachment.machine.servers.local?.length);
+
+    assert.equal((await chat.wait(await begin(chat, "local__about", {}))).status, "waiting");
+  });
+
   test("a stdio server is called, started again, and seen in `everturn mcp`", async (t) => {
     const { api, chat, dir, address, attach } = await startMachine(t);
     const env = { GREETING: "hi", SERVICE_KEY: "${OUTER_KEY}" };

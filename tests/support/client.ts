@@ -130,6 +130,14 @@ export class Conversation {
     );
   }
 
+  async export(): Promise<string> {
+    const response = await this.#client.server.fetch(`${this.path}/export`, {
+      headers: this.#client.headers,
+    });
+    assert.equal(response.status, 200);
+    return response.text();
+  }
+
   async fork(id: string, fields = {}): Promise<Conversation> {
     await this.post("/fork", { id, ...fields });
     return this.#client.conversation(id);

@@ -6,6 +6,7 @@ use everturn::Secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::config::Tools;
 use super::connection::{Connection, Transport};
 use super::definition::Definition;
 use super::fault::Fault;
@@ -27,9 +28,18 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    /// A slip in a name that is configured for `approval` would leave a tool unguarded, and nobody would know.
+    /// The tools that need approval. A name that is misspelt, or that the server has changed, must not leave
+    /// its tool unguarded, so then all do.
+    pub fn guarded(&self, approval: &Tools) -> Tools {
+        if approval.names().iter().any(|name| self.lacks(name)) { Tools::All(true) } else { approval.clone() }
+    }
+
+    fn lacks(&self, name: &str) -> bool {
+        self.tools.iter().all(|tool| tool.name != name)
+    }
+
     pub fn warnings<'a>(&self, configured: impl Iterator<Item = &'a String>) -> Vec<String> {
-        let missing = configured.filter(|name| self.tools.iter().all(|tool| tool.name != **name));
+        let missing = configured.filter(|name| self.lacks(name));
         let missing = missing.map(|name| format!("the configuration names {name:?}, which it does not have"));
         self.skipped.iter().map(|why| format!("left out {why}")).chain(missing).collect()
     }

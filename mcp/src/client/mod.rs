@@ -199,16 +199,14 @@ impl Source {
         let known = self.cached.borrow().digest.clone();
         let lease: Lease = serde_json::from_slice(&self.remote.ask(Topic::Catalogue(known)).await?)?;
         if let Some(catalogue) = lease.catalogue.filter(|_| lease.digest != self.cached.borrow().digest) {
-            let Catalogue { transport, tools, .. } =
-                serde_json::from_str(catalogue.get()).map_err(Error::failed)?;
+            let catalogue: Catalogue = serde_json::from_str(catalogue.get()).map_err(Error::failed)?;
             let server = &self.remote.server;
-            // A name that is misspelt, or that the server has changed, must not leave its tool unguarded.
-            let guards_all =
-                server.approval.names().iter().any(|name| tools.iter().all(|tool| tool.name != *name));
+            let guarded = catalogue.guarded(&server.approval);
+            let Catalogue { transport, tools, .. } = catalogue;
             let configured =
                 Choice { enabled: None, read_only: server.read_only, tools: server.tools.clone() };
             let tools = tools.into_iter().filter(|tool| configured.allows(&tool.name, tool.is_read_only));
-            let tools = tools.map(|tool| self.build(tool, transport, guards_all)).collect();
+            let tools = tools.map(|tool| self.build(tool, transport, &guarded)).collect();
             self.cached.replace(Rc::new(Cached { digest: lease.digest, tools }));
         }
         Ok(lease.lasts_ms)
@@ -218,7 +216,7 @@ impl Source {
         &self,
         mut definition: Definition,
         transport: Transport,
-        guards_all: bool,
+        guarded: &Tools,
     ) -> (Rc<Definition>, Tool) {
         let Remote { name, server, .. } = &*self.remote;
         let (description, parameters) =
@@ -238,7 +236,7 @@ impl Source {
         if server.replay_safe.contains(&definition.name) || (server.trust_annotations && is_harmless) {
             tool = tool.replay_safe();
         }
-        if guards_all || server.approval.contains(&definition.name) {
+        if guarded.contains(&definition.name) {
             tool = tool.needs_approval();
         }
         (definition, tool)

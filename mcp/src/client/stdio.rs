@@ -116,8 +116,9 @@ impl Client {
             fetched.await.map_err(|fault| Error::failed(fault.describe(&everturn::Secrets::new(secrets))))?;
         self.session.replace(connection.session);
         let warnings = catalogue.warnings(approval.names().iter());
+        let guarded = catalogue.guarded(approval);
         let listed = |definition: Definition| Listed {
-            needs_approval: approval.contains(&definition.name),
+            needs_approval: guarded.contains(&definition.name),
             definition,
         };
         let tools = catalogue.tools.into_iter().map(listed).collect();
