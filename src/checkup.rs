@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::core::Core;
 use crate::model::Usage;
-use crate::state::{Head, Root, keys, read_entry};
+use crate::state::{Head, Root, document, keys, read_entry};
 use crate::storage::{SEQ_END, Scan};
 use crate::{
     Conversation, ConversationId, Document, Entry, Error, ErrorCode, PageRequest, Result, Settings,
-    TaskStatus, document, json,
+    TaskStatus, json,
 };
 
 const STEP: Scan = Scan { backward: false, rows: 1000, bytes: 512 * 1024 };

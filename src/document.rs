@@ -4,10 +4,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::state::document::{stored, typed};
 use crate::state::keys;
-use crate::storage::{SEQ_END, Scan, Storage};
+use crate::storage::SEQ_END;
 use crate::tx::{Change, Tx};
-use crate::{ConversationId, Error, Result, json, limits};
+use crate::{Error, Result, json, limits};
 
 /// A value that each conversation has one of. Clients see it in the view, and its changes as patches.
 pub trait Document: Serialize + DeserializeOwned + Default {
@@ -21,20 +22,6 @@ pub trait Document: Serialize + DeserializeOwned + Default {
 pub(crate) struct Edit {
     before: Value,
     after: Value,
-}
-
-/// The newest version written when the last entry was `seq` or an earlier one.
-pub(crate) fn stored(storage: &dyn Storage, of: ConversationId, name: &str, seq: u64) -> Result<Value> {
-    let (first, end) = (keys::document(of, name, 0), keys::document(of, name, seq.saturating_add(1)));
-    let newest = storage.records(&first..&end, Scan::LAST)?.pop();
-    newest.map_or(Ok(Value::Null), |(_, bytes)| json::decode(name, bytes))
-}
-
-pub(crate) fn typed<D: Document>(value: Value) -> Result<D> {
-    if value.is_null() {
-        return Ok(D::default());
-    }
-    json::decode(D::NAME, json::encode(&value)?)
 }
 
 impl Tx<'_> {
@@ -67,7 +54,7 @@ impl Tx<'_> {
 
     pub(crate) fn set_document(&mut self, name: &str, inherited: bool, after: Value) -> Result<()> {
         limits::check_name("a document's name", name)?;
-        json::check_nesting("a document", [&after])?;
+        limits::check_nesting("a document", [&after])?;
         let key = (self.conversation, name.to_owned());
         let before = match self.edits.remove(&key) {
             Some(edit) => edit.before,

@@ -1,10 +1,12 @@
 use std::rc::Rc;
+use std::str::FromStr;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
+use serde::Serialize;
 
 use crate::http::Http;
-use crate::{Event, LogLevel, Result};
+use crate::{Error, Event, Result};
 
 /// Everything outside that a conversation depends on, apart from its storage.
 pub trait Host {
@@ -54,6 +56,36 @@ pub enum Wake {
     At(u64),
     /// Nothing runs until someone calls.
     Never,
+}
+
+/// How much is logged. Each level includes those before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogLevel {
+    /// Nothing.
+    #[default]
+    Off,
+    /// Runs that fail.
+    Error,
+    /// Model requests and tool calls that fail, and recoveries.
+    Warn,
+    /// Every run, model request and tool call.
+    Info,
+}
+
+impl FromStr for LogLevel {
+    type Err = Error;
+
+    /// It also takes the names that other software gives `LOG_LEVEL`, in any case.
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match &*name.to_ascii_lowercase() {
+            "off" | "none" | "silent" => Ok(Self::Off),
+            "error" | "fatal" => Ok(Self::Error),
+            "warn" | "warning" => Ok(Self::Warn),
+            "info" | "log" | "debug" | "trace" => Ok(Self::Info),
+            _ => Err(Error::invalid(format!("expected off, error, warn or info, not {name:?}"))),
+        }
+    }
 }
 
 pub(crate) fn millis(duration: Duration) -> u64 {

@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Error, ErrorCode, Result, limits};
+use crate::{Error, ErrorCode, Result};
 
 /// JSON that the harness keeps for someone else and never looks into.
 pub(crate) type Raw = Box<RawValue>;
@@ -24,24 +23,6 @@ pub(crate) fn decode<T: DeserializeOwned>(what: &str, json: impl AsRef<[u8]>) ->
 
 fn unreadable(what: &str, error: &serde_json::Error) -> Error {
     Error::new(ErrorCode::Unreadable, format!("{what} cannot be read: {error}"))
-}
-
-/// Refuses JSON that nests over [`limits::NESTING`] levels.
-///
-/// Deeper JSON could be written but not read back, since the parser bounds its recursion.
-pub fn check_nesting<'a>(what: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
-    if values.into_iter().all(|value| fits(value, limits::NESTING)) {
-        return Ok(());
-    }
-    Err(Error::new(ErrorCode::TooLarge, format!("{what} must not nest over {} levels", limits::NESTING)))
-}
-
-fn fits(value: &Value, levels: usize) -> bool {
-    match value {
-        Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
-        Value::Object(fields) => levels > 0 && fields.values().all(|field| fits(field, levels - 1)),
-        _ => true,
-    }
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-pub use crate::json::check_nesting;
+use serde_json::Value;
+
 use crate::{Error, ErrorCode, Result};
 
 const KIB: usize = 1024;
@@ -13,7 +14,7 @@ pub const MESSAGE_TEXT: usize = 2 * MIB;
 /// Bytes of base64 in one image. This and the side are the lowest limits of any provider.
 pub const IMAGE: usize = 5 * MIB;
 /// Pixels along either side of an image.
-pub const IMAGE_SIDE: usize = 8000;
+pub(crate) const IMAGE_SIDE: usize = 8000;
 /// Bytes in a request id, an author, a title or the like.
 pub const NAME: usize = 256;
 /// Bytes of instructions.
@@ -23,17 +24,17 @@ pub const FOCUS: usize = 4 * KIB;
 /// Inputs waiting for a run to end.
 pub const INBOX_LENGTH: usize = 256;
 /// Bytes of input waiting for a run to end.
-pub const INBOX_BYTES: usize = 16 * MIB;
+pub(crate) const INBOX_BYTES: usize = 16 * MIB;
 /// Bytes of a tool's text that reach the model. The middle of a longer text is cut out.
 pub const TOOL_OUTPUT: usize = 50 * KIB;
 /// Bytes of text, or of JSON, in the result of a call that a task makes. A longer one is an error.
-pub const NESTED_RESULT: usize = 4 * MIB;
+pub(crate) const NESTED_RESULT: usize = 4 * MIB;
 /// Tool calls run from one response.
-pub const CALLS_PER_TURN: usize = 128;
+pub(crate) const CALLS_PER_TURN: usize = 128;
 /// Levels of JSON in tool arguments, schemas, documents and entry data.
 pub const NESTING: usize = 64;
 /// Bytes in a document.
-pub const DOCUMENT: usize = MIB;
+pub(crate) const DOCUMENT: usize = MIB;
 /// Bytes in a file.
 pub const FILE: usize = 8 * MIB;
 /// Bytes in a file's path.
@@ -41,29 +42,29 @@ pub const PATH: usize = KIB;
 /// Files under a directory that is listed.
 pub const LISTED_FILES: usize = 50_000;
 /// Bytes in a signal's value.
-pub const SIGNAL: usize = 256 * KIB;
+pub(crate) const SIGNAL: usize = 256 * KIB;
 /// Live tasks in a conversation and its sub-agents.
-pub const TASKS: usize = 10_000;
+pub(crate) const TASKS: usize = 10_000;
 /// Forks of forks.
-pub const FORK_DEPTH: usize = 64;
+pub(crate) const FORK_DEPTH: usize = 64;
 /// Sub-agents of sub-agents.
-pub const SUBAGENT_DEPTH: usize = 4;
+pub(crate) const SUBAGENT_DEPTH: usize = 4;
 /// Entries in one page of history.
 pub const PAGE_LENGTH: usize = 1000;
 /// Bytes after which a page of history ends early.
 pub const PAGE_BYTES: usize = 4 * MIB;
 /// Bytes in one line of a file that is imported.
-pub const IMPORT_LINE: usize = 32 * MIB;
+pub(crate) const IMPORT_LINE: usize = 32 * MIB;
 /// Bytes of images sent to a model. Older images are replaced by a note.
-pub const CONTEXT_IMAGE_BYTES: usize = 12 * MIB;
+pub(crate) const CONTEXT_IMAGE_BYTES: usize = 12 * MIB;
 /// Images sent to a model. Providers lower their size limit above this count.
-pub const CONTEXT_IMAGES: usize = 20;
+pub(crate) const CONTEXT_IMAGES: usize = 20;
 /// Bytes of text held as a model's context. Compaction starts at half of this, whatever the window.
-pub const CONTEXT_TEXT: usize = 8 * MIB;
+pub(crate) const CONTEXT_TEXT: usize = 8 * MIB;
 /// Model requests in one run, unless `max_turns` says otherwise.
 pub const DEFAULT_MAX_TURNS: u32 = 50;
 /// One model request, however lively its stream.
-pub const REQUEST_TIME: Duration = Duration::from_secs(3600);
+pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(3600);
 
 /// Refuses a size that is over its limit, and names both.
 pub fn check(what: &str, size: usize, limit: usize) -> Result<()> {
@@ -79,4 +80,22 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
         return Err(Error::invalid(format!("{what} must not be empty or hold control characters")));
     }
     check(&format!("the length of {what}"), name.len(), NAME)
+}
+
+/// Refuses JSON that nests over [`NESTING`] levels.
+///
+/// Deeper JSON could be written but not read back, since the parser bounds its recursion.
+pub fn check_nesting<'a>(what: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+    if values.into_iter().all(|value| fits(value, NESTING)) {
+        return Ok(());
+    }
+    Err(Error::new(ErrorCode::TooLarge, format!("{what} must not nest over {NESTING} levels")))
+}
+
+fn fits(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
+        Value::Object(fields) => levels > 0 && fields.values().all(|field| fits(field, levels - 1)),
+        _ => true,
+    }
 }

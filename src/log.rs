@@ -1,7 +1,5 @@
 //! One line for each run, model request, tool call and recovery. A line has ids and numbers, and no content.
 
-use std::str::FromStr;
-
 use serde::Serialize;
 
 use crate::agent::run::Run;
@@ -10,37 +8,7 @@ use crate::json::is_default;
 use crate::model::{Fault, Usage};
 use crate::state::State;
 use crate::tx::Change;
-use crate::{ConversationId, Cx, Error, ErrorCode, Id, Task, Tx};
-
-/// How much is logged. Each level includes those before it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LogLevel {
-    /// Nothing.
-    #[default]
-    Off,
-    /// Runs that fail.
-    Error,
-    /// Model requests and tool calls that fail, and recoveries.
-    Warn,
-    /// Every run, model request and tool call.
-    Info,
-}
-
-impl FromStr for LogLevel {
-    type Err = Error;
-
-    /// It also takes the names that other software gives `LOG_LEVEL`, in any case.
-    fn from_str(name: &str) -> Result<Self, Error> {
-        match &*name.to_ascii_lowercase() {
-            "off" | "none" | "silent" => Ok(Self::Off),
-            "error" | "fatal" => Ok(Self::Error),
-            "warn" | "warning" => Ok(Self::Warn),
-            "info" | "log" | "debug" | "trace" => Ok(Self::Info),
-            _ => Err(Error::invalid(format!("expected off, error, warn or info, not {name:?}"))),
-        }
-    }
-}
+use crate::{ConversationId, Cx, ErrorCode, Id, LogLevel, Task, Tx};
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]

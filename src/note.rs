@@ -6,8 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::state::keys;
-use crate::storage::Scan;
-use crate::{Answer, Conversation, ConversationId, Id, Result, Submission, Tx, json, limits};
+use crate::{Conversation, ConversationId, Result, Tx, json, limits};
 
 impl Conversation {
     /// A [note](Tx::set_note), as last committed. It can be read even if the conversation cannot start.
@@ -38,28 +37,5 @@ impl Tx<'_> {
     pub fn last_note<T: DeserializeOwned>(&self, range: RangeInclusive<&str>) -> Result<Option<(String, T)>> {
         let last = self.last_record(&keys::note(self.conversation, ""), range)?;
         last.map(|(key, value)| Ok((key, json::decode("a note", value)?))).transpose()
-    }
-
-    /// The submission with this id, if there is one.
-    pub fn find_submission(&self, id: &str) -> Result<Option<Submission>> {
-        Ok(self.submission(id)?.map(|(submission, _)| submission))
-    }
-
-    /// The submission with the greatest id in `range`, among those that settled before this commit.
-    pub fn last_submission(&self, range: RangeInclusive<&str>) -> Result<Option<Submission>> {
-        let last = self.last_record(&keys::submission(self.conversation, ""), range)?;
-        last.map_or(Ok(None), |(id, _)| self.find_submission(&id))
-    }
-
-    /// What was answered to an approval. `None` if it is open, has lapsed or was withdrawn.
-    pub fn answer_to(&self, approval: Id) -> Result<Option<Answer>> {
-        Ok(self.get::<(u64, Answer)>(&keys::of(keys::DECISIONS, approval))?.map(|(_, answer)| answer))
-    }
-
-    fn last_record(&self, prefix: &str, range: RangeInclusive<&str>) -> Result<Option<(String, Vec<u8>)>> {
-        // No name holds a control character, so no key lies between the range's end and this.
-        let (start, end) = (format!("{prefix}{}", range.start()), format!("{prefix}{}\t", range.end()));
-        let last = self.storage().records(&start..&end, Scan::LAST)?.pop();
-        Ok(last.and_then(|(key, value)| Some((key.strip_prefix(prefix)?.to_owned(), value))))
     }
 }

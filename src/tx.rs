@@ -1,6 +1,7 @@
 //! A commit being built.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use serde::Serialize;
@@ -9,9 +10,9 @@ use serde::de::DeserializeOwned;
 use crate::core::Core;
 use crate::document::Edit;
 use crate::model::Usage;
+use crate::state::record::{Origin, TaskRecord};
 use crate::state::{Head, Life, Root, State, keys, no_conversation};
-use crate::storage::{LOG_END, Storage, Write};
-use crate::task::record::{Origin, TaskRecord};
+use crate::storage::{LOG_END, Scan, Storage, Write};
 use crate::{
     Block, ConversationId, Document, Entry, EntryKind, Error, ErrorCode, Id, Result, Settings, Submission,
     json, limits,
@@ -72,6 +73,11 @@ impl<'a> Tx<'a> {
     /// The time of this commit, in milliseconds since 1970.
     pub fn now(&self) -> u64 {
         self.now
+    }
+
+    /// The `seq` of this conversation's newest entry.
+    pub fn last_seq(&mut self) -> Result<u64> {
+        Ok(self.head()?.last_seq)
     }
 
     /// Appends an entry of an extension's own kind, such as `shop.receipt`. The model does not see it.
@@ -209,7 +215,7 @@ impl<'a> Tx<'a> {
     pub(crate) fn append(&mut self, mut entry: Entry) -> Result<u64> {
         let arguments = entry.calls().flat_map(|call| call.arguments.values());
         let replays = entry.content.iter().filter_map(Block::replay);
-        json::check_nesting("an entry's data", arguments.chain(replays).chain(&entry.data))?;
+        limits::check_nesting("an entry's data", arguments.chain(replays).chain(&entry.data))?;
         let of = self.conversation;
         let head = self.state.head(self.core.storage(), of)?;
         (entry.seq, entry.at) = (head.last_seq + 1, self.now);
@@ -285,6 +291,17 @@ impl<'a> Tx<'a> {
             None => self.storage().record(key)?,
         };
         bytes.map(|bytes| json::decode(key, bytes)).transpose()
+    }
+
+    pub(crate) fn last_record(
+        &self,
+        prefix: &str,
+        range: RangeInclusive<&str>,
+    ) -> Result<Option<(String, Vec<u8>)>> {
+        // No name holds a control character, so no key lies between the range's end and this.
+        let (start, end) = (format!("{prefix}{}", range.start()), format!("{prefix}{}\t", range.end()));
+        let last = self.storage().records(&start..&end, Scan::LAST)?.pop();
+        Ok(last.and_then(|(key, value)| Some((key.strip_prefix(prefix)?.to_owned(), value))))
     }
 
     pub(crate) fn put(&mut self, key: String, value: &impl Serialize) -> Result<()> {

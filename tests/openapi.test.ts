@@ -88,7 +88,9 @@ describe("the OpenAPI file", () => {
   test("has every field and variant of the Rust types", () => {
     const structs = {
       "src/settings.rs": ["Settings:SettingsFields"],
-      "src/conversation/view.rs": ["View", "Parent", "Snapshot", "InFlight", "TaskView:Task"],
+      "src/conversation/view.rs": ["View", "Parent"],
+      "src/conversation/snapshot.rs": ["Snapshot", "InFlight"],
+      "src/conversation/tasks.rs": ["TaskView:Task"],
       "src/entry.rs": ["Entry"],
       "src/fork/files.rs": ["FileInfo:File"],
       "src/block.rs": ["Call:CallBlock", "Image:ImageBlock"],
@@ -116,7 +118,7 @@ describe("the OpenAPI file", () => {
       ["src/error.rs", "ErrorCode", schemas.ErrorCode.enum],
       ["src/entry.rs", "EntryKind", [...schemas.Entry.properties.kind.anyOf[0].enum, "custom"]],
       ["src/conversation/view.rs", "Status", schemas.Status.enum],
-      ["src/conversation/view.rs", "TaskStatus", schemas.Task.properties.status.enum],
+      ["src/conversation/tasks.rs", "TaskStatus", schemas.Task.properties.status.enum],
       ["src/agent/submission.rs", "Progress", schemas.Submission.properties.status.enum],
       ["src/agent/input.rs", "WhenBusy", schemas.MessageFields.properties.when_busy.enum.filter(Boolean)],
       ["src/model/response.rs", "Stop", schemas.Stop.enum],

@@ -2,66 +2,19 @@
 
 use std::rc::Rc;
 
-use everturn::{Answer, Conversation, Cx, Error, ErrorCode, Extension, Result};
-use futures::future::LocalBoxFuture;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use everturn::{Answer, Conversation, Error, ErrorCode, Extension, Result};
 
 use crate::address::Names;
 use crate::channel::{self, Intake};
-use crate::handover::{self, Handover, Parcel};
+use crate::handover::{self, Handover, Request};
 use crate::lane::InLane;
 use crate::outbox::{Notice, Whisper};
-use crate::{Click, Event, Place, Service, voice};
-
-/// Carries a message to [`Bot::serve`] in another conversation. Each is safe to deliver twice.
-pub trait Link {
-    /// Returns the reply.
-    fn call(&self, conversation: String, message: Vec<u8>) -> LocalBoxFuture<'_, Result<Vec<u8>>>;
-}
-
-/// How a bot behaves.
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    /// Where a mention in a channel is answered.
-    pub reply_in: ReplyIn,
-    /// Narrows the tools of new threads to these.
-    pub thread_tools: Option<Vec<String>>,
-    /// The users whose buttons count.
-    pub approvers: Vec<String>,
-    /// Where approvals are asked for, if not where they arise.
-    pub approvals_channel: Option<String>,
-}
-
-/// Where a mention in a channel is answered.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ReplyIn {
-    /// In a thread under it, so that no run holds up the channel.
-    #[default]
-    Thread,
-    /// In the channel, by the channel's own conversation.
-    Channel,
-}
+use crate::parts::{Link, Options, Parts};
+use crate::{Click, Event, Service, voice};
 
 /// An agent's presence in one chat service. It holds no state, and clones are cheap.
 #[derive(Clone)]
 pub struct Bot(Rc<Parts>);
-
-pub(crate) struct Parts {
-    pub service: Box<dyn Service>,
-    pub options: Options,
-    pub names: Names,
-    link: Box<dyn Link>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Request {
-    Event(Event),
-    /// From a channel to one of its threads.
-    Parcel(Parcel),
-}
 
 impl Bot {
     /// A bot that reaches its conversations through `link`.
@@ -104,7 +57,7 @@ impl Bot {
                 Request::Event(Event::Message(message)) => {
                     channel::receive(bot, conversation, message).await?.into()
                 }
-                Request::Event(Event::Click(click)) => bot.click(conversation, click).await?.into(),
+                Request::Event(Event::Click(click)) => decide(bot, conversation, click).await?.into(),
                 Request::Parcel(parcel) => serde_json::to_value(
                     handover::receive(bot, &bot.place(id)?, conversation, parcel).await?,
                 )?,
@@ -115,40 +68,21 @@ impl Bot {
     }
 }
 
-impl Parts {
-    pub fn of(cx: &Cx) -> Result<Rc<Self>> {
-        cx.resource()
+async fn decide(bot: &Parts, conversation: &Conversation, click: Click) -> Result<()> {
+    if !conversation.exists()? {
+        return Ok(());
     }
-
-    pub fn place(&self, conversation: &str) -> Result<Place> {
-        let foreign =
-            || Error::invalid(format!("{conversation:?} is not a conversation of {}", self.names.0));
-        self.names.place(conversation).ok_or_else(foreign)
-    }
-
-    pub async fn call<T: DeserializeOwned>(&self, conversation: String, request: &Request) -> Result<T> {
-        let unavailable = |error: Error| Error { code: ErrorCode::Unavailable, ..error };
-        let reply = self.link.call(conversation, serde_json::to_vec(request)?).await.map_err(unavailable)?;
-        serde_json::from_slice::<Result<T>>(&reply).map_err(|error| unavailable(error.into()))?
-    }
-
-    async fn click(&self, conversation: &Conversation, click: Click) -> Result<()> {
-        if !conversation.exists()? {
-            return Ok(());
+    let objection = if bot.options.approvers.contains(&click.user) {
+        let answer = Answer { approved: click.approved, reason: None, by: Some(bot.names.of(&click.user)) };
+        match conversation.decide(click.approval, &answer).await {
+            Ok(()) => return conversation.commit(voice::ring_bell).await,
+            Err(error) if error.is_transient() => return Err(error),
+            Err(error) => format!("That changed nothing: {error}."),
         }
-        let objection = if self.options.approvers.contains(&click.user) {
-            let answer =
-                Answer { approved: click.approved, reason: None, by: Some(self.names.of(&click.user)) };
-            match conversation.decide(click.approval, &answer).await {
-                Ok(()) => return conversation.commit(voice::ring_bell).await,
-                Err(error) if error.is_transient() => return Err(error),
-                Err(error) => format!("That changed nothing: {error}."),
-            }
-        } else {
-            "Only an approver can decide this.".to_owned()
-        };
-        let name = format!("chat.whisper/{}", click.user);
-        let whisper = Whisper { place: click.place, user: click.user, text: objection };
-        conversation.commit(|tx| tx.spawn_background(&name, whisper).map(drop)).await
-    }
+    } else {
+        "Only an approver can decide this.".to_owned()
+    };
+    let name = format!("chat.whisper/{}", click.user);
+    let whisper = Whisper { place: click.place, user: click.user, text: objection };
+    conversation.commit(|tx| tx.spawn_background(&name, whisper).map(drop)).await
 }

@@ -3,13 +3,13 @@
 use everturn::{Conversation, Cx, Input, Result, Settings, Tx, clip};
 use serde::{Deserialize, Serialize};
 
-use crate::bot::{Parts, Request};
-use crate::channel::Landmark;
+use crate::landmark::Landmark;
 use crate::lane::{Errand, Lane};
 use crate::listen::{self, Command};
 use crate::outbox::Notice;
+use crate::parts::Parts;
 use crate::people::{self, Said};
-use crate::{Fault, Message, Outcome, Place};
+use crate::{Event, Fault, Message, Outcome, Place};
 
 /// A thread's note of whether it answers without a mention. It has none until it is opened.
 const FOLLOWING: &str = "chat.following";
@@ -19,6 +19,15 @@ const MOST_IMPORTED_BYTES: usize = 16 * 1024;
 /// Failures to read a thread after which it is answered unread.
 const READ_ATTEMPTS: u32 = 3;
 const TITLE_CHARS: usize = 60;
+
+/// What a [`Link`](crate::Link) carries.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Event(Event),
+    /// From a channel to one of its threads.
+    Parcel(Parcel),
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Parcel {

@@ -4,8 +4,8 @@ use everturn::{Cx, Id, Next, Result, Task, Tx};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::bot::Parts;
 use crate::outbox::{Notice, failure};
+use crate::parts::Parts;
 use crate::retry::{RESTART_LIMIT, Retry};
 use crate::{Outcome, Place};
 

@@ -2,8 +2,8 @@
 
 use everturn::{Input, Result, Tx};
 
-use crate::bot::Parts;
 use crate::outbox::Notice;
+use crate::parts::Parts;
 use crate::people::{MENTION, Said};
 use crate::voice;
 

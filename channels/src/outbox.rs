@@ -6,7 +6,7 @@ use everturn::{Cx, Next, Result, Task, Tx, clip};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::bot::Parts;
+use crate::parts::Parts;
 use crate::retry::{RESTART_LIMIT, Retry};
 use crate::{Fault, Place, Post};
 

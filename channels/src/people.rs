@@ -3,7 +3,7 @@
 use everturn::{Cx, Result, Tx};
 use serde::{Deserialize, Serialize};
 
-use crate::bot::Parts;
+use crate::parts::Parts;
 use crate::{Message, Outcome};
 
 const OWN_USER: &str = "chat.self";

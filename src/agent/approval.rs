@@ -74,6 +74,11 @@ impl State {
 }
 
 impl Tx<'_> {
+    /// What was answered to an approval. `None` if it is open, has lapsed or was withdrawn.
+    pub fn answer_to(&self, approval: Id) -> Result<Option<Answer>> {
+        Ok(self.get::<(u64, Answer)>(&keys::of(keys::DECISIONS, approval))?.map(|(_, answer)| answer))
+    }
+
     /// The first answer wins. Giving the same one again changes nothing.
     pub(crate) fn decide(&mut self, id: Id, answer: &Answer) -> Result<()> {
         self.state.live_root()?;

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
-use super::inbox::Queued;
 use super::routing::{Model, model_name, route};
 use crate::entry::BYTES_PER_TOKEN;
 use crate::model::Thinking;
+use crate::state::Queued;
 use crate::{
     Block, Cx, Entry, EntryKind, Error, ErrorCode, Id, Next, Question, Result, Routing, Task, Tx, limits,
     text,

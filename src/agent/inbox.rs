@@ -1,40 +1,14 @@
 //! Everything that enters the history from outside a run passes through here, so that nothing can land
 //! between a tool call and its result.
 
-use serde::{Deserialize, Serialize};
-
 use super::run::Run;
-use super::submission::{Ending, Ticket, describe_open, settled_signal};
-use crate::json::is_default;
-use crate::state::keys;
-use crate::task::record::Origin;
+use super::submission::{Ending, describe_open, settled_signal};
+use crate::state::{Queued, Ticket, keys};
 use crate::tx::Change;
 use crate::{
-    ConversationId, Entry, Error, ErrorCode, Id, Input, Progress, Result, Signal, Submission, Task, Tx,
-    WhenBusy, limits,
+    ConversationId, Error, ErrorCode, Id, Input, Progress, Result, Signal, Submission, Task, Tx, WhenBusy,
+    limits,
 };
-
-/// Entries on their way into the history.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Queued {
-    pub conversation: ConversationId,
-    pub entries: Vec<Entry>,
-    pub ticket: Option<Ticket>,
-    pub wants_answer: bool,
-    /// It lands at the next turn boundary, not only between runs.
-    pub steers: bool,
-    pub origin: Origin,
-    /// The task that will own its run.
-    #[serde(skip_serializing_if = "is_default")]
-    pub owner: Option<Id>,
-    /// A task sent it, so nobody would send it again if Stop withdrew it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub is_from_task: bool,
-    /// It is dropped if the context has been reshaped since this epoch.
-    #[serde(skip_serializing_if = "is_default")]
-    pub epoch: Option<u64>,
-}
 
 impl Tx<'_> {
     /// Submits to this conversation.
@@ -218,8 +192,9 @@ impl Tx<'_> {
         self.settle(ticket, &Ending { error, content, ..Ending::default() }, None)
     }
 
-    /// Stop: aborts all foreground work, and starts no run for what is queued.
-    pub(crate) fn stop_everything(&mut self) -> Result<()> {
+    /// Stop, as [`Conversation::abort`](crate::Conversation::abort) does it: aborts all foreground work, and
+    /// starts no run for what is queued.
+    pub fn abort_foreground(&mut self) -> Result<()> {
         self.state.live_root()?;
         for id in self.state.tasks.foreground.clone() {
             self.abort(id);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::call::{ToolCall, failure};
-use crate::task::record::Stage;
+use crate::state::record::Stage;
 use crate::{Block, Call, Cx, Handle, Id, Result, ToolOutput, Tx, json, limits};
 
 /// A tool's result, as it is stored. A task that a tool [hands over to](ToolOutput::task) can end with one,
@@ -45,7 +45,7 @@ impl Tx<'_> {
     /// [`Cx::call_result`].
     pub fn call_tool(&mut self, name: &str, arguments: Map<String, Value>) -> Result<Handle<ToolCall>> {
         let malformed =
-            json::check_nesting("the arguments", arguments.values()).err().map(|error| error.message);
+            limits::check_nesting("the arguments", arguments.values()).err().map(|error| error.message);
         let arguments = if malformed.is_some() { Map::new() } else { arguments };
         let id = self.new_id().to_string();
         self.spawn(ToolCall::nested(Call { id, name: name.to_owned(), arguments, malformed, replay: None }))
@@ -55,10 +55,11 @@ impl Tx<'_> {
     pub(super) fn nested_result(&self, output: ToolOutput) -> CallResult {
         let ToolOutput { content, is_error, mut structured, .. } = output;
         let text = content.iter().filter_map(Block::as_text).map(str::len).sum();
-        let checked =
-            json::check_nesting("its result", &structured).and_then(|()| json::encode(&structured)).and_then(
-                |json| limits::check("the size of its result", json.len().max(text), limits::NESTED_RESULT),
-            );
+        let checked = limits::check_nesting("its result", &structured)
+            .and_then(|()| json::encode(&structured))
+            .and_then(|json| {
+                limits::check("the size of its result", json.len().max(text), limits::NESTED_RESULT)
+            });
         if let Err(error) = checked {
             return CallResult::error(format!("The call ran, but {error}."));
         }

@@ -9,7 +9,7 @@ use super::warming;
 use crate::extension::Selection;
 use crate::model::{Reply, Stop, Usage};
 use crate::spend::Reservation;
-use crate::{Block, Call, Cx, Entry, EntryKind, Error, ErrorCode, Next, Result, Task, json, limits};
+use crate::{Block, Call, Cx, Entry, EntryKind, Error, ErrorCode, Next, Result, Task, limits};
 
 pub struct Response {
     pub model: Model,
@@ -103,7 +103,7 @@ fn vet_calls(reply: &mut Reply, new_id: &mut dyn FnMut() -> String) {
         while call.id.is_empty() || !ids.insert(call.id.clone()) {
             call.id = new_id();
         }
-        if let Err(error) = json::check_nesting("the arguments", call.arguments.values()) {
+        if let Err(error) = limits::check_nesting("the arguments", call.arguments.values()) {
             call.arguments.clear();
             call.malformed = Some(error.message);
         }

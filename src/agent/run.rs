@@ -9,11 +9,12 @@ use super::compaction::{self, Pressure};
 use super::context::Context;
 use super::response::Response;
 use super::routing::{Model, model_name, route};
-use super::submission::{Ending, Ticket};
+use super::submission::Ending;
 use crate::extension::Selection;
 use crate::json::is_default;
 use crate::log::{Happening, Outcome};
 use crate::model::{Fault, Prompt, Section, Usage};
+use crate::state::Ticket;
 use crate::{
     Cx, Entry, EntryKind, Error, ErrorCode, Failure, Id, Next, Omitted, Outgoing, Result, Routing, Settings,
     Task, Tx,
@@ -55,7 +56,7 @@ impl Task for Run {
     type Output = ();
 
     async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
-        if cx.was_cut_off() {
+        if cx.is_rerun() {
             self.estimate_cut_request(&cx).await?;
             cx.commit_unflushed(|tx| keep_partial(tx, false))?;
         }
@@ -247,7 +248,7 @@ impl Run {
         let streamed = match core.drafts.borrow().get(&cx.task_id()) {
             Some(draft) if draft.spent.is_some() => return Ok(()),
             Some(draft) => draft.bytes,
-            None if cx.was_cut_off() => 0,
+            None if cx.is_rerun() => 0,
             None => return Ok(()),
         };
         let name = self.turn.model.clone().or(cx.settings()?.model.clone());

@@ -1,16 +1,18 @@
 //! A submission has a record of its own only once it has settled. Until then the inbox or the run that
 //! holds its ticket is the record, which saves a row on every turn.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::run::Run;
 use crate::json::is_default;
 use crate::model::Stop;
-use crate::state::{State, keys, read_entry};
+use crate::state::{State, Ticket, keys, read_entry};
 use crate::storage::Scan;
 use crate::task::kind;
 use crate::tx::Change;
-use crate::{Block, ConversationId, Entry, Error, ErrorCode, Id, Result, Signal, Task, Tx};
+use crate::{Block, ConversationId, Entry, Error, ErrorCode, Result, Signal, Task, Tx};
 
 /// What has become of an [`Input`](crate::Input).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -77,16 +79,6 @@ impl Submission {
     }
 }
 
-/// Stands for a submission that has not settled.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Ticket {
-    pub id: String,
-    pub digest: String,
-    /// The task to signal when it settles.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub notify: Option<Id>,
-}
-
 /// How a submission ended. The answer's text stays in its entry.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -143,6 +135,17 @@ pub fn describe_open(id: &str, progress: Progress, entries: &[Entry]) -> Submiss
 }
 
 impl Tx<'_> {
+    /// The submission with this id, if there is one.
+    pub fn find_submission(&self, id: &str) -> Result<Option<Submission>> {
+        Ok(self.submission(id)?.map(|(submission, _)| submission))
+    }
+
+    /// The submission with the greatest id in `range`, among those that settled before this commit.
+    pub fn last_submission(&self, range: RangeInclusive<&str>) -> Result<Option<Submission>> {
+        let last = self.last_record(&keys::submission(self.conversation, ""), range)?;
+        last.map_or(Ok(None), |(id, _)| self.find_submission(&id))
+    }
+
     /// A submission, with the digest of its input.
     pub(crate) fn submission(&self, id: &str) -> Result<Option<(Submission, String)>> {
         let mut open = self.state.open_submissions(self.conversation);

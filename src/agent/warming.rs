@@ -7,7 +7,7 @@ use super::routing::Model;
 use crate::extension::Selection;
 use crate::host::millis;
 use crate::model::Usage;
-use crate::task::record::{Stage, Wait};
+use crate::state::record::{Stage, Wait};
 use crate::{Cx, Id, Next, Result, Task, Tx};
 
 /// The share of the cache's lifetime after which it is renewed.
@@ -61,7 +61,7 @@ impl Task for Warming {
     async fn run(self, cx: Cx) -> Result<Next<Self>> {
         let now = cx.now();
         // Too late: this would pay to write the cache again.
-        if now >= self.cached_at + self.lifetime || cx.was_cut_off() {
+        if now >= self.cached_at + self.lifetime || cx.is_rerun() {
             return Ok(Next::done(()));
         }
         let context = cx.core().context(cx.conversation()).await?;

@@ -12,7 +12,7 @@ pub use export::ExportPage;
 pub use import::ImportProgress;
 
 use crate::state::keys;
-use crate::task::record::{Stage, TaskRecord};
+use crate::state::record::{Stage, TaskRecord};
 use crate::{ConversationId, Result, json};
 
 /// The records that are not copied as they are, in order. They tie a conversation to other objects, or have

@@ -2,6 +2,9 @@
 
 mod checks;
 mod idle;
+mod observe;
+mod snapshot;
+mod tasks;
 mod view;
 
 use std::rc::Rc;
@@ -9,7 +12,9 @@ use std::time::Duration;
 
 pub use idle::InUse;
 use serde_json::value::RawValue;
-pub use view::{InFlight, Parent, Snapshot, Status, TaskStatus, TaskView, View};
+pub use snapshot::{InFlight, Snapshot};
+pub use tasks::{TaskStatus, TaskView};
+pub use view::{Parent, Status, View};
 
 use crate::agent::call::ToolCall;
 use crate::agent::compaction::Compaction;
@@ -19,11 +24,12 @@ use crate::agent::warming::Warming;
 use crate::core::Core;
 use crate::fork::Release;
 use crate::spend::Settlement;
+use crate::state::document;
 use crate::storage::{SEQ_END, Storage};
 use crate::task::kind::{Kind, read};
 use crate::{
     Answer, Config, ConversationId, Document, Error, ErrorCode, Extension, FileInfo, Handle, Host, Id, Input,
-    Page, PageRequest, Progress, Result, Settings, Submission, Task, Tx, Wake, document, json, limits,
+    Page, PageRequest, Progress, Result, Settings, Submission, Task, Tx, Wake, json, limits,
 };
 
 const BUILT_IN_TASKS: &[Kind] = &[
@@ -127,7 +133,7 @@ impl Conversation {
 
     /// Stop. Aborts the run and all other foreground work, and withdraws what is queued.
     pub async fn abort(&self) -> Result<()> {
-        self.durably(|tx| tx.stop_everything()).await
+        self.durably(|tx| tx.abort_foreground()).await
     }
 
     /// Waits, for at most `limit`, until aborted tasks have cleaned up. Something else must be driving.

@@ -5,20 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{TaskStatus, TaskView};
 use crate::agent::run::Run;
 use crate::agent::submission::describe_open;
 use crate::core::Core;
-use crate::json::is_default;
 use crate::model::Usage;
-use crate::state::State;
-use crate::storage::{SEQ_END, Scan};
-use crate::task::record::{Stage, TaskRecord};
-use crate::{
-    Approval, Block, ConversationId, Document, Entry, Error, Id, Result, Settings, Submission, Task,
-    document, limits,
-};
-
-const SNAPSHOT_LENGTH: usize = 50;
+use crate::state::{State, document};
+use crate::storage::SEQ_END;
+use crate::{Approval, ConversationId, Document, Error, Result, Settings, Submission, Task};
 
 /// What a conversation is doing. Background tasks do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,93 +72,6 @@ pub struct Parent {
     pub at: u64,
 }
 
-/// What a new watcher starts from.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(tag = "type", rename = "snapshot")]
-#[non_exhaustive]
-pub struct Snapshot {
-    /// The state.
-    pub view: View,
-    /// The newest entries, oldest first.
-    pub entries: Vec<Entry>,
-    /// If entries were left out: the `before` that reads them.
-    pub next: Option<u64>,
-    /// The answer so far.
-    pub text: String,
-    /// The reasoning so far.
-    pub thinking: String,
-    /// What running tools and sub-agents have written so far.
-    pub in_flight: Vec<InFlight>,
-}
-
-/// Unfinished output other than the conversation's own answer.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct InFlight {
-    /// Whose it is.
-    pub conversation: ConversationId,
-    /// The tool call, unless it is a sub-agent's answer.
-    pub call_id: Option<String>,
-    /// The text.
-    pub text: String,
-}
-
-/// A live task.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct TaskView {
-    /// Signals and aborts are addressed to this.
-    pub id: Id,
-    /// Its [`Task::NAME`].
-    pub kind: String,
-    /// What it is doing.
-    pub status: TaskStatus,
-    /// The conversation it acts on.
-    pub conversation: ConversationId,
-    /// Whether Stop leaves it alone.
-    pub background: bool,
-    /// The task that owns it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub owner: Option<Id>,
-    /// The name it was started under.
-    #[serde(skip_serializing_if = "is_default")]
-    pub name: Option<String>,
-    /// The tool call that it is.
-    #[serde(skip_serializing_if = "is_default")]
-    pub call_id: Option<String>,
-    /// When its wait ends at the latest.
-    #[serde(skip_serializing_if = "is_default")]
-    pub until: Option<u64>,
-    /// The signal it waits for.
-    #[serde(skip_serializing_if = "is_default")]
-    pub signal: Option<String>,
-    /// The tasks it waits for.
-    #[serde(skip_serializing_if = "is_default")]
-    pub waits_for: Vec<Id>,
-    /// How often it has been cut off since it last made progress.
-    #[serde(skip_serializing_if = "is_default")]
-    pub interruptions: u32,
-    /// Why it is blocked or stopping.
-    #[serde(skip_serializing_if = "is_default")]
-    pub reason: Option<String>,
-}
-
-/// What a task is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TaskStatus {
-    /// A phase is running.
-    Running,
-    /// It waits for a time, a signal or other tasks.
-    Waiting,
-    /// It would run, but for a pause.
-    Paused,
-    /// It is ending, and waits for its children or cleans up.
-    Stopping,
-    /// This build cannot read it. Its data is kept.
-    Blocked,
-}
-
 impl State {
     pub fn status(&self, of: ConversationId) -> Status {
         let (is_busy, is_active) = if of == ConversationId::ROOT {
@@ -217,109 +124,5 @@ impl Core {
             last_error: self.driver.fullness.borrow().clone().or(head.last_error),
             usage_by_model: head.usage,
         })
-    }
-
-    pub async fn snapshot(&self, after: Option<u64>) -> Result<Snapshot> {
-        let root = ConversationId::ROOT;
-        self.state()?.live_root()?;
-        let first = after.unwrap_or(0).saturating_add(1);
-        let rows = if after.is_some() { limits::PAGE_LENGTH } else { SNAPSHOT_LENGTH };
-        let scan = Scan { backward: true, rows, bytes: limits::PAGE_BYTES };
-        // Inherited entries never change, so they are fetched first, and all else is read with no await.
-        let (last_seq, forked_at) = self.bounds(root)?;
-        let missing = rows.saturating_sub(usize::try_from(last_seq - forked_at).unwrap_or(usize::MAX));
-        let inherited = match missing {
-            0 => Vec::new(),
-            rows => self.read(root, first..forked_at + 1, Scan { rows, ..scan }).await?,
-        };
-        let mut entries = self.own_entries(root, first.max(forked_at + 1)..SEQ_END, scan)?;
-        if entries.last().is_none_or(|oldest| oldest.seq == forked_at + 1) {
-            entries.extend(inherited);
-        }
-        entries.reverse();
-        let next = entries.first().map(|oldest| oldest.seq).filter(|oldest| *oldest > first);
-        let mut snapshot = Snapshot {
-            view: self.view(root)?,
-            entries,
-            next,
-            text: String::new(),
-            thinking: String::new(),
-            in_flight: Vec::new(),
-        };
-
-        let state = self.state()?;
-        for (id, draft) in self.drafts.borrow().iter() {
-            let Some(task) = state.tasks.get(*id) else { continue };
-            let (mut text, mut thinking) = (String::new(), String::new());
-            for block in draft.content() {
-                match block {
-                    Block::Text { text: more, .. } => text += &more,
-                    Block::Thinking { text: more, .. } => thinking += &more,
-                    _ => {}
-                }
-            }
-            match (task.kind == Run::NAME, task.conversation) {
-                (true, ConversationId::ROOT) => (snapshot.text, snapshot.thinking) = (text, thinking),
-                (is_run, conversation) => {
-                    let call_id = state.tasks.call_id(*id).filter(|_| !is_run);
-                    snapshot.in_flight.push(InFlight { conversation, call_id, text });
-                }
-            }
-        }
-        Ok(snapshot)
-    }
-
-    pub fn task_views(&self) -> Result<Vec<TaskView>> {
-        let state = self.state()?;
-        state.live_root()?;
-        let unreadable = state.unreadable.iter().map(|(id, error)| TaskView::blocked(*id, "unknown", error));
-        Ok(state.tasks.iter().map(|(id, task)| self.task_view(id, task)).chain(unreadable).collect())
-    }
-
-    fn task_view(&self, id: Id, task: &TaskRecord) -> TaskView {
-        let (status, reason) = match (self.registry.check(task).err(), &task.cause, &task.stage) {
-            (Some(error), ..) => (TaskStatus::Blocked, Some(error.message)),
-            (_, Some(cause), _) => (TaskStatus::Stopping, Some(cause.message.clone())),
-            (.., Stage::Running) => (TaskStatus::Running, None),
-            (.., Stage::Ready) => (TaskStatus::Paused, None),
-            (.., Stage::Waiting(_)) => (TaskStatus::Waiting, None),
-            (.., Stage::Stopping | Stage::Closing(_)) => (TaskStatus::Stopping, None),
-        };
-        let wait = task.wait().cloned().unwrap_or_default();
-        TaskView {
-            id,
-            kind: task.kind.clone(),
-            status,
-            conversation: task.conversation,
-            background: task.background,
-            owner: task.owner,
-            name: task.name.clone(),
-            call_id: task.call_id.clone(),
-            until: wait.until,
-            signal: wait.signal,
-            waits_for: wait.tasks.map(|(_, tasks)| tasks).unwrap_or_default(),
-            interruptions: task.interruptions,
-            reason,
-        }
-    }
-}
-
-impl TaskView {
-    fn blocked(id: Id, kind: &str, error: &Error) -> Self {
-        Self {
-            id,
-            kind: kind.to_owned(),
-            status: TaskStatus::Blocked,
-            conversation: ConversationId::ROOT,
-            background: false,
-            owner: None,
-            name: None,
-            call_id: None,
-            until: None,
-            signal: None,
-            waits_for: Vec::new(),
-            interruptions: 0,
-            reason: Some(error.message.clone()),
-        }
     }
 }

@@ -92,6 +92,13 @@ impl Extension {
         self
     }
 
+    /// Gives its tasks a value that is not stored, such as a client with its keys. They read it with
+    /// [`Cx::resource`].
+    pub fn resource<T: 'static>(mut self, value: Rc<T>) -> Self {
+        self.resources.push(value);
+        self
+    }
+
     /// Lets a signal be sent from outside, such as by a webhook. A value of another type is refused.
     pub fn signal<V: DeserializeOwned>(mut self, signal: &Signal<V>) -> Self {
         self.signals

@@ -63,7 +63,7 @@ impl Selection {
             Exposure::ScriptsOnly => false,
             Exposure::Finder => is_any_deferred,
         });
-        Ok(shown.map(|tool| Rc::clone(&tool.spec)).collect())
+        Ok(shown.map(|tool| Rc::clone(&**tool.spec)).collect())
     }
 
     fn latest_that_fit(&self, Revealed(names): Revealed) -> BTreeSet<String> {
@@ -80,7 +80,7 @@ impl Settings {
     /// A finder stays, since without it deferred tools that are allowed could not be reached.
     fn allows(&self, tool: &Tool) -> bool {
         tool.exposure == Exposure::Finder
-            || self.tools.as_ref().is_none_or(|names| names.contains(&tool.spec.name))
+            || self.tools.as_ref().is_none_or(|names| names.iter().any(|name| name == tool.name()))
     }
 }
 
@@ -100,11 +100,11 @@ impl Cx {
                 source(self.clone(), ())
                     .await?
                     .into_iter()
-                    .map(|tool| (tool.spec.name.clone(), Rc::new(tool))),
+                    .map(|tool| (tool.name().to_owned(), Rc::new(tool))),
             );
         }
         let installed = extensions.iter().flat_map(|extension| &extension.tools);
-        tools.extend(installed.map(|tool| (tool.spec.name.clone(), Rc::clone(tool))));
+        tools.extend(installed.map(|tool| (tool.name().to_owned(), Rc::clone(tool))));
         tools.retain(|_, tool| settings.allows(tool));
         Ok(Selection { extensions, tools })
     }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 use serde_json::value::RawValue;
 
 use super::{Callback, DeletionHook, Extension, Routing};
+use crate::state::record::TaskRecord;
 use crate::task::kind::Kind;
-use crate::task::record::TaskRecord;
 use crate::{Error, ErrorCode, Result, Settings};
 
 /// The extensions installed now. Work that has begun keeps the ones it began with.
@@ -37,7 +37,7 @@ impl Registry {
     pub fn tool_names(&self, settings: &Settings) -> Option<Vec<String>> {
         let installed = self.installed.borrow();
         let names =
-            installed.iter().flat_map(|extension| &extension.tools).map(|tool| tool.spec.name.clone());
+            installed.iter().flat_map(|extension| &extension.tools).map(|tool| tool.name().to_owned());
         self.selected(settings)
             .iter()
             .all(|extension| extension.tool_sources.is_empty())

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use crate::json::check_nesting;
+use crate::limits::check_nesting;
 
 /// A type's schema, and apart from it the type's doc comment.
 pub fn of<A: JsonSchema>() -> (String, Value) {

@@ -1,3 +1,4 @@
+use std::cell::LazyCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use crate::{Block, Cx, Error, Id, Result, Task, Tx, text};
 const LONGEST_NAME: usize = 64;
 
 type Check = Rc<dyn Fn(&Value) -> Result<()>>;
+/// Worked out on first use, so that a tool which no conversation selects costs a start nothing.
+type LazySpec = Rc<LazyCell<Rc<ToolSpec>, Box<dyn FnOnce() -> Rc<ToolSpec>>>>;
 pub type Spawn = Box<dyn FnOnce(&mut Tx<'_>) -> Result<Id>>;
 
 /// A function that a model can call.
@@ -35,7 +38,8 @@ pub type Spawn = Box<dyn FnOnce(&mut Tx<'_>) -> Result<Id>>;
 #[derive(Clone)]
 #[must_use]
 pub struct Tool {
-    pub(crate) spec: Rc<ToolSpec>,
+    name: Rc<str>,
+    pub(super) spec: LazySpec,
     pub(crate) replay_safe: bool,
     pub(crate) needs_approval: bool,
     pub(crate) exposure: Exposure,
@@ -53,9 +57,13 @@ impl Tool {
         A: DeserializeOwned + JsonSchema + 'static,
         R: IntoOutput,
     {
-        let (description, parameters) = schema::of::<A>();
         let run = erase(async move |cx, arguments| run(cx, parse(&arguments)?).await?.into_output());
-        Self::build(name, description, parameters, Rc::new(|arguments| parse::<A>(arguments).map(drop)), run)
+        Self::build(
+            name,
+            Box::new(schema::of::<A>),
+            Rc::new(|arguments| parse::<A>(arguments).map(drop)),
+            run,
+        )
     }
 
     /// A tool whose parameters are a JSON Schema that is known only at run time.
@@ -68,7 +76,8 @@ impl Tool {
         let run = erase(async move |cx, arguments| {
             run(cx, serde_json::from_value(arguments)?).await?.into_output()
         });
-        let mut tool = Self::build(name, description.into(), parameters, Rc::new(|_| Ok(())), run);
+        let description = description.into();
+        let mut tool = Self::build(name, Box::new(|| (description, parameters)), Rc::new(|_| Ok(())), run);
         let spec = Rc::clone(&tool.spec);
         tool.check =
             Rc::new(move |arguments| schema::check(&spec.parameters, arguments, "arguments").map_err(bad));
@@ -107,27 +116,29 @@ impl Tool {
     }
 
     /// Replaces the description.
-    pub fn description(mut self, description: impl Into<String>) -> Self {
-        Rc::make_mut(&mut self.spec).description = description.into();
-        self
+    pub fn description(self, description: impl Into<String>) -> Self {
+        let (description, spec) = (description.into(), self.spec);
+        Self { spec: lazy(move || ToolSpec { description, ..ToolSpec::clone(&spec) }), ..self }
     }
 
     /// The name that models see. Characters that providers refuse have become `_`.
     pub fn name(&self) -> &str {
-        &self.spec.name
+        &self.name
     }
 
     fn build(
         name: &str,
-        description: String,
-        parameters: Value,
+        describe: Box<dyn FnOnce() -> (String, Value)>,
         check: Check,
         run: Callback<Value, ToolOutput>,
     ) -> Self {
         let name = text::identifier(name, LONGEST_NAME).into_owned();
-        let spec = Rc::new(ToolSpec { name, description, parameters: schema::normalize(parameters) });
         Self {
-            spec,
+            name: name.as_str().into(),
+            spec: lazy(move || {
+                let (description, parameters) = describe();
+                ToolSpec { name, description, parameters: schema::normalize(parameters) }
+            }),
             replay_safe: false,
             needs_approval: false,
             exposure: Exposure::Direct,
@@ -136,6 +147,10 @@ impl Tool {
             run,
         }
     }
+}
+
+fn lazy(spec: impl FnOnce() -> ToolSpec + 'static) -> LazySpec {
+    Rc::new(LazyCell::new(Box::new(|| Rc::new(spec()))))
 }
 
 fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A> {

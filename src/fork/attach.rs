@@ -2,10 +2,8 @@
 
 use super::{Bequest, Documents, Release, Request};
 use crate::core::Core;
-use crate::state::{Life, Segment, keys};
-use crate::{
-    ConversationId, Document, Error, ErrorCode, Id, Peer, Result, Settings, Task, Tx, document, limits,
-};
+use crate::state::{Life, Segment, document, keys};
+use crate::{ConversationId, Document, Error, ErrorCode, Id, Peer, Result, Settings, Task, Tx, limits};
 
 /// A fork that has not attached by then is taken to have been cut off, and undoes itself.
 const ATTACH_WITHIN_MS: u64 = 60_000;

@@ -11,9 +11,9 @@ use super::World;
 use super::checks::Seen;
 use super::process::Process;
 use crate::http::Http;
+use crate::state::record::TaskRecord;
 use crate::state::{family, keys};
 use crate::storage::MemoryStorage;
-use crate::task::record::TaskRecord;
 use crate::{Conversation, Error, Event, Host, Peer, Result, Wake, json};
 
 /// A conversation or a budget's ledger.

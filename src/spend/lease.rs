@@ -5,33 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Amount, Budget, DAY_MS, Grant, Report};
+use super::ledger::{DAY_MS, Grant, Report};
 use crate::model::Usage;
-use crate::{ConversationId, Cx, Error, ErrorCode, Next, Peer, Result, Task, Tx, limits};
+use crate::state::Lease;
+use crate::{Amount, Budget, ConversationId, Cx, Error, ErrorCode, Next, Peer, Result, Task, Tx, limits};
 
 /// How long a slice is kept before what is left of it goes back.
 const LEASE_MS: u64 = 60_000;
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Lease {
-    day: u64,
-    spent: Amount,
-    reported: Amount,
-    /// The share of the budget that may be spent beyond `reported`.
-    slice: f64,
-    /// The ledger may be holding a slice for us.
-    is_held: bool,
-}
-
-impl Lease {
-    fn has_room(&self, budget: Budget) -> bool {
-        self.spent.beyond(self.reported).share_of(budget) < self.slice
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.is_held || self.spent != self.reported
-    }
-}
 
 impl Tx<'_> {
     fn budget_names(&mut self) -> Result<BTreeSet<String>> {

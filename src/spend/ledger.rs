@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::keys;
 use crate::storage::{Storage, Write};
-use crate::{Id, Result, json};
+use crate::{Amount, Budget, Id, Result, json};
 
 pub const DAY_MS: u64 = 24 * 3600 * 1000;
 /// The share of a budget that one conversation may spend before it has to report.
@@ -13,46 +13,6 @@ const SLICE: f64 = 0.02;
 const MOST_LEASED: f64 = 0.1;
 const TOTALS: &str = "totals";
 const HOLDERS: &str = "h/";
-
-/// What may be spent in a day, from midnight UTC. Dollars and tokens each use up their share of it.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Budget {
-    /// US dollars. The default is 5.
-    pub daily_usd: f64,
-    /// Tokens of models with no known price. The default is 5 million.
-    pub daily_tokens: u64,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { daily_usd: 5.0, daily_tokens: 5_000_000 }
-    }
-}
-
-/// What has been drawn from a [`Budget`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Amount {
-    /// US dollars.
-    pub usd: f64,
-    /// Tokens of models with no known price.
-    pub tokens: u64,
-}
-
-impl Amount {
-    pub(super) fn plus(self, other: Self) -> Self {
-        Self { usd: (self.usd + other.usd).min(f64::MAX), tokens: self.tokens.saturating_add(other.tokens) }
-    }
-
-    pub(super) fn beyond(self, other: Self) -> Self {
-        Self { usd: (self.usd - other.usd).max(0.0), tokens: self.tokens.saturating_sub(other.tokens) }
-    }
-
-    pub(super) fn share_of(self, budget: Budget) -> f64 {
-        let share = |used: f64, limit: f64| if limit > 0.0 { used / limit } else { 1.0 };
-        share(self.usd, budget.daily_usd) + share(self.tokens as f64, budget.daily_tokens as f64)
-    }
-}
 
 /// A holder states its total for the day, so a report that arrives twice counts once.
 #[derive(Serialize, Deserialize)]

@@ -5,5 +5,5 @@ mod lease;
 mod ledger;
 
 pub use cap::{Reservation, Reservations, reserve};
-pub use lease::{Lease, Settlement, draw, settle_leases};
-pub use ledger::{Amount, Budget, budget_spent, serve_budget};
+pub use lease::{Settlement, draw, settle_leases};
+pub use ledger::{budget_spent, serve_budget};

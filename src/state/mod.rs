@@ -1,8 +1,12 @@
 //! The working set: what is held in memory, exactly as it is stored.
 
+pub mod document;
 pub mod draft;
 mod head;
+mod inbox;
 pub mod keys;
+mod lease;
+pub mod record;
 mod root;
 mod tasks;
 
@@ -11,12 +15,13 @@ use std::collections::btree_map::Entry as Slot;
 use std::rc::Rc;
 
 pub use head::Head;
+pub use inbox::{Queued, Ticket};
+pub use lease::Lease;
 pub use root::{FORMAT, Imported, Life, Root, Segment};
 pub use tasks::Tasks;
 
-use crate::agent::inbox::Queued;
 use crate::storage::{SEQ_END, Scan, Storage};
-use crate::{ConversationId, Document, Entry, Error, ErrorCode, Id, Result, Settings, document, json};
+use crate::{ConversationId, Document, Entry, Error, ErrorCode, Id, Result, Settings, json};
 
 #[derive(Default)]
 pub struct State {

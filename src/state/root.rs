@@ -2,9 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::keys;
+use super::{Lease, keys};
 use crate::json::{self, is_default};
-use crate::spend::Lease;
 use crate::storage::Storage;
 use crate::{Error, ErrorCode, Id, Result};
 

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::task::record::{Stage, TaskRecord};
+use super::record::{Stage, TaskRecord};
 use crate::{ConversationId, Id};
 
 /// The live tasks, indexed so that no commit has to look at all of them.

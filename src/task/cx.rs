@@ -1,16 +1,18 @@
+use std::any::Any;
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::kind::Phase;
-use super::record::{Origin, TaskRecord};
 use super::{Handle, Signal, Task};
 use crate::core::Core;
 use crate::http::Http;
 use crate::json::{self, Raw};
 use crate::secrets::MaskedStream;
+use crate::state::record::{Origin, TaskRecord};
 use crate::{
     ConversationId, Document, Error, ErrorCode, Extension, Id, Page, PageRequest, Result, Settings, Tx,
 };
@@ -62,6 +64,16 @@ impl Cx {
         format!("{}-{}", self.0.key_origin, self.0.task)
     }
 
+    /// Whether this phase was begun before, and so may have had effects that no step remembers.
+    pub fn is_rerun(&self) -> bool {
+        self.0.was_cut_off
+    }
+
+    /// Whether this runs in a sub-agent's conversation.
+    pub fn is_subagent(&self) -> bool {
+        self.conversation() != ConversationId::ROOT
+    }
+
     /// Milliseconds since 1970.
     pub fn now(&self) -> u64 {
         self.0.core.host.now()
@@ -70,6 +82,22 @@ impl Cx {
     /// The host's HTTP client.
     pub fn http(&self) -> Rc<dyn Http> {
         self.0.core.host.http()
+    }
+
+    /// The [resource](Extension::resource) of this type that an installed extension has, or else the
+    /// [configuration](crate::Config::resource).
+    pub fn resource<T: 'static>(&self) -> Result<Rc<T>> {
+        let installed = self.core().registry.installed();
+        let resources = installed.iter().rev().flat_map(|extension| &extension.resources);
+        resources
+            .chain(self.core().config.resources.iter().rev())
+            .find_map(|resource| Rc::<dyn Any>::clone(resource).downcast().ok())
+            .ok_or_else(|| Error::failed(format!("no extension has a {}", std::any::type_name::<T>())))
+    }
+
+    /// What `work` gives, or `None` if it takes longer than `limit`.
+    pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        self.core().within(limit, work).await
     }
 
     /// The conversation's settings, with the defaults filled in.
@@ -179,11 +207,6 @@ impl Cx {
 
     pub(crate) fn incarnation(&self) -> Id {
         self.0.incarnation
-    }
-
-    /// Whether an earlier attempt at this phase may have had effects.
-    pub(crate) fn was_cut_off(&self) -> bool {
-        self.0.was_cut_off
     }
 
     pub(crate) fn commit_unflushed<T>(&self, change: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {

@@ -2,8 +2,8 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::next::Transition;
-use super::record::TaskRecord;
 use super::{Cx, Task};
+use crate::state::record::TaskRecord;
 use crate::{Error, ErrorCode, Result, Tx, json};
 
 /// Finishes a phase, inside its commit.

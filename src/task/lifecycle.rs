@@ -1,15 +1,14 @@
 //! Every change of a task's stage. None of it awaits, and it all happens inside a commit.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Task;
 use super::next::Transition;
-use super::record::{Join, Outcome, Stage, TaskRecord, Wait};
-use super::{Handle, Task};
 use crate::host::millis;
 use crate::log::Happening;
 use crate::state::keys;
-use crate::{ConversationId, Entry, Error, ErrorCode, Id, Result, ToolCall, Tx, json, limits};
+use crate::state::record::{Join, Outcome, Stage, TaskRecord, Wait};
+use crate::{Entry, Error, ErrorCode, Id, Result, ToolCall, Tx, json, limits};
 
 const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(30);
 
@@ -18,29 +17,6 @@ fn stopped() -> Error {
 }
 
 impl Tx<'_> {
-    /// Starts a task. If a task is committing, it owns the new one: aborting it aborts the new one first.
-    pub fn spawn<T: Task>(&mut self, task: T) -> Result<Handle<T>> {
-        self.spawn_with(&task, |_| {})
-    }
-
-    /// Starts a task that nothing owns and Stop does not reach. It replaces, by aborting, any live task of
-    /// this conversation that has the same name.
-    pub fn spawn_background<T: Task>(&mut self, name: &str, task: T) -> Result<Handle<T>> {
-        limits::check_name("a task's name", name)?;
-        if let Some(replaced) = self.task_named(name) {
-            self.change_task(replaced, |task| task.name = None);
-            self.abort(replaced);
-        }
-        self.spawn_with(&task, |task| {
-            (task.name, task.owner, task.background) = (Some(name.to_owned()), None, true);
-        })
-    }
-
-    /// The live background task of this conversation that has this name.
-    pub fn task_named(&self, name: &str) -> Option<Id> {
-        self.state.tasks.named(self.conversation, name)
-    }
-
     /// Stops a task and all that it owns. Each cleans up after its own children have ended.
     pub fn abort(&mut self, task: impl Into<Id>) {
         self.stop(task.into(), &stopped());
@@ -58,60 +34,6 @@ impl Tx<'_> {
         }
         self.unsettled.extend(self.state.tasks.iter().map(|(id, _)| id));
         self.put(keys::of(keys::OUTCOMES, id), &Outcome::Err(stopped()))
-    }
-
-    pub(crate) fn spawn_with<T: Task>(
-        &mut self,
-        task: &T,
-        adjust: impl FnOnce(&mut TaskRecord),
-    ) -> Result<Handle<T>> {
-        self.core.registry.kind(T::NAME)?;
-        limits::check("the number of live tasks", self.state.tasks.len() + 1, limits::TASKS)?;
-        let owner = self.task.and_then(|owner| self.state.tasks.get(owner));
-        let mut record = TaskRecord {
-            kind: T::NAME.to_owned(),
-            version: T::VERSION,
-            state: json::raw(task)?,
-            stage: Stage::Ready,
-            since: self.now,
-            conversation: self.conversation,
-            owner: owner.and(self.task),
-            name: None,
-            call_id: None,
-            background: owner.is_some_and(|owner| owner.background),
-            housekeeping: false,
-            is_held: false,
-            origin: self.origin.clone(),
-            watchers: Vec::new(),
-            phase: 0,
-            interruptions: 0,
-            was_cut_off: false,
-            cause: None,
-            steps: BTreeMap::new(),
-            memos: BTreeMap::new(),
-            signals: BTreeMap::new(),
-            received: None,
-            requests: BTreeMap::new(),
-            deliveries: Vec::new(),
-        };
-        adjust(&mut record);
-        let id = self.new_id();
-        self.insert_task(id, record);
-        Ok(Handle::new(id))
-    }
-
-    /// Starts a background task that a pause does not hold back, at `at` if that is later than now.
-    /// It replaces any other of its kind.
-    pub(crate) fn spawn_housekeeping<T: Task>(&mut self, task: &T, at: u64) -> Result<Handle<T>> {
-        if let Some(replaced) = self.state.tasks.named(ConversationId::ROOT, T::NAME) {
-            self.discard(replaced);
-        }
-        self.spawn_with(task, |task| {
-            (task.name, task.owner, task.conversation) =
-                (Some(T::NAME.to_owned()), None, ConversationId::ROOT);
-            (task.background, task.housekeeping) = (true, true);
-            task.stage = Stage::Waiting(Wait { until: Some(at), ..Wait::default() });
-        })
     }
 
     /// Removes a task with no clean-up and no outcome.
@@ -165,7 +87,7 @@ impl Tx<'_> {
 
     fn begin_wait(&mut self, id: Id, mut wait: Wait) -> Result<Wait> {
         if let Some(approval) = &mut wait.approval {
-            json::check_nesting("the arguments", approval.arguments.values())?;
+            limits::check_nesting("the arguments", approval.arguments.values())?;
             approval.arguments.values_mut().for_each(|value| _ = self.core.secrets.mask_json(value));
             (approval.id, approval.expires_at) = (self.new_id(), wait.until);
             approval.call_id = self.state.tasks.call_id(id);

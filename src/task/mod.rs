@@ -5,8 +5,8 @@ pub mod driver;
 pub mod kind;
 mod lifecycle;
 mod next;
-pub mod record;
 mod signal;
+mod spawn;
 
 use std::marker::PhantomData;
 

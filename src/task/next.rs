@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::record::{Join, Wait};
 use super::{Signal, Task};
 use crate::agent::approval::DECISION;
 use crate::host::millis;
 use crate::json::{self, Raw};
+use crate::state::record::{Join, Wait};
 use crate::{Approval, Id, Result, Tx};
 
 /// What follows a phase. A waiting task holds no memory and no timer, however long it waits.

@@ -4,8 +4,8 @@ use everturn::{Answer, Approval, Cx, Result, clip};
 use serde::{Deserialize, Serialize};
 
 use super::{Purpose, Voice};
-use crate::bot::Parts;
 use crate::outbox::Letter;
+use crate::parts::Parts;
 use crate::{Card, CardState, Place, Post};
 
 #[derive(Serialize, Deserialize)]

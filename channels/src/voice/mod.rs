@@ -14,9 +14,9 @@ use everturn::{ConversationId, Cx, Next, Result, Task, TaskStatus, TaskView};
 use serde::{Deserialize, Serialize};
 
 pub use self::rousing::{install, ring_bell, rouse};
-use crate::bot::Parts;
-use crate::channel::Landmark;
+use crate::landmark::Landmark;
 use crate::outbox::{Letter, Progress};
+use crate::parts::Parts;
 use crate::retry::RESTART_LIMIT;
 use crate::split::split;
 use crate::{Card, Fault, Place, Post, ReplyIn};

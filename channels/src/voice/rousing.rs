@@ -7,7 +7,7 @@ use everturn::{
 use serde::{Deserialize, Serialize};
 
 use super::Voice;
-use crate::bot::Parts;
+use crate::parts::Parts;
 use crate::people::MENTION;
 use crate::retry::RESTART_LIMIT;
 

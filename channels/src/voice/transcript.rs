@@ -5,9 +5,9 @@ use everturn::{Cx, Entry, EntryKind, PageRequest, Result};
 
 use super::rousing::FOR_THE_CHAT;
 use super::{Purpose, Voice, is_forked_from};
-use crate::bot::Parts;
-use crate::channel::Landmark;
+use crate::landmark::Landmark;
 use crate::outbox::failure;
+use crate::parts::Parts;
 use crate::split::split;
 use crate::{Place, Post};
 

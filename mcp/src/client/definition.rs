@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use everturn::clip;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::connection::Transport;
 use super::mirror::Mirror;
-use super::schema;
+use super::schema::{self, safe_name};
 use crate::protocol::at;
 
 const LONGEST_NAME: usize = 64;
@@ -71,14 +70,4 @@ impl Definition {
             LONGEST_NAME,
         )
     }
-}
-
-/// A name that has to change ends in a digest of the original, which keeps `a.b` apart from `a_b`.
-pub fn safe_name(name: &str, allowed: impl Fn(char) -> bool, longest: usize) -> String {
-    if !name.is_empty() && name.len() <= longest && name.chars().all(&allowed) {
-        return name.to_owned();
-    }
-    let digest = format!("_{:08x}", xxh3_64(name.as_bytes()) >> 32);
-    let start = name.chars().take(longest - digest.len()).map(|c| if allowed(c) { c } else { '_' });
-    start.chain(digest.chars()).collect()
 }

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::protocol::at;
 
@@ -62,7 +63,7 @@ pub fn repair(original: &Value) -> (Value, BTreeMap<String, String>) {
     // Anthropic refuses other names for the arguments themselves.
     let allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
     let mut rename = |name: String| {
-        let safe = super::definition::safe_name(&name, allowed, LONGEST_PROPERTY);
+        let safe = safe_name(&name, allowed, LONGEST_PROPERTY);
         if safe != name {
             renamed.insert(safe.clone(), name);
         }
@@ -157,4 +158,14 @@ fn is_sound(keyword: &str, value: &Value) -> bool {
             .is_some_and(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic())),
         _ => false,
     }
+}
+
+/// A name that has to change ends in a digest of the original, which keeps `a.b` apart from `a_b`.
+pub fn safe_name(name: &str, allowed: impl Fn(char) -> bool, longest: usize) -> String {
+    if !name.is_empty() && name.len() <= longest && name.chars().all(&allowed) {
+        return name.to_owned();
+    }
+    let digest = format!("_{:08x}", xxh3_64(name.as_bytes()) >> 32);
+    let start = name.chars().take(longest - digest.len()).map(|c| if allowed(c) { c } else { '_' });
+    start.chain(digest.chars()).collect()
 }
