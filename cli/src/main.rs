@@ -8,6 +8,7 @@ mod commands;
 mod exit;
 mod new;
 mod output;
+mod refusal;
 mod server;
 mod settings;
 mod wire;
@@ -22,7 +23,8 @@ use serde_json::json;
 
 use crate::commands::{ask, doctor, gc, list, manage, mcp, show, token, transfer};
 use crate::exit::Exit;
-use crate::server::{Address, Refusal, Server};
+use crate::refusal::Refusal;
+use crate::server::{Address, Server};
 
 /// Durable AI agents on Cloudflare Workers.
 #[derive(Parser)]

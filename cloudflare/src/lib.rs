@@ -24,6 +24,7 @@ mod chat;
 mod codemode;
 mod config;
 mod front;
+mod input;
 mod json;
 mod library;
 mod mcp;
@@ -36,10 +37,11 @@ mod reply;
 mod shared;
 mod slack;
 mod stub;
+mod watch;
 
 pub use access::Right;
-pub use front::{is_configured, serve};
-pub use library::{Chat, Identity, Routes, WorkerEnv};
+pub use front::is_configured;
+pub use library::{Chat, Identity, Routes, WorkerEnv, serve};
 #[doc(hidden)]
 pub use object::ConversationObject;
 #[doc(hidden)]
@@ -61,88 +63,56 @@ macro_rules! export_objects {
                 DurableObject, Env, Request, Response, Result, State, WebSocket, WebSocketIncomingMessage,
             };
 
-            #[::worker::durable_object]
-            pub struct Conversation($crate::ConversationObject);
+            $crate::export_class!(Conversation, ConversationObject, super::EVERTURN_SETUP);
+            $crate::export_class!(Shared, SharedObject);
+        }
+    };
+}
 
-            impl DurableObject for Conversation {
-                fn new(state: State, env: Env) -> Self {
-                    Self($crate::ConversationObject::new(state, env, super::EVERTURN_SETUP))
-                }
+/// One class of [`export_objects`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_class {
+    ($class:ident, $object:ident $(, $setup:expr)?) => {
+        #[::worker::durable_object]
+        pub struct $class($crate::$object);
 
-                async fn fetch(&self, request: Request) -> Result<Response> {
-                    self.0.fetch(request).await
-                }
-
-                async fn alarm(&self) -> Result<Response> {
-                    self.0.alarm().await
-                }
-
-                async fn websocket_message(
-                    &self,
-                    socket: WebSocket,
-                    message: WebSocketIncomingMessage,
-                ) -> Result<()> {
-                    self.0.message(&socket, message).await;
-                    Ok(())
-                }
-
-                async fn websocket_close(
-                    &self,
-                    socket: WebSocket,
-                    _: usize,
-                    _: String,
-                    _: bool,
-                ) -> Result<()> {
-                    self.0.disconnect(&socket);
-                    Ok(())
-                }
-
-                async fn websocket_error(&self, socket: WebSocket, _: ::worker::Error) -> Result<()> {
-                    self.0.disconnect(&socket);
-                    Ok(())
-                }
+        impl DurableObject for $class {
+            fn new(state: State, env: Env) -> Self {
+                Self($crate::$object::new(state, env $(, $setup)?))
             }
 
-            #[::worker::durable_object]
-            pub struct Shared($crate::SharedObject);
+            async fn fetch(&self, request: Request) -> Result<Response> {
+                self.0.fetch(request).await
+            }
 
-            impl DurableObject for Shared {
-                fn new(state: State, env: Env) -> Self {
-                    Self($crate::SharedObject::new(state, env))
-                }
+            async fn alarm(&self) -> Result<Response> {
+                self.0.alarm().await
+            }
 
-                async fn alarm(&self) -> Result<Response> {
-                    self.0.alarm().await
-                }
+            async fn websocket_message(
+                &self,
+                socket: WebSocket,
+                message: WebSocketIncomingMessage,
+            ) -> Result<()> {
+                self.0.message(&socket, message).await;
+                Ok(())
+            }
 
-                async fn fetch(&self, request: Request) -> Result<Response> {
-                    self.0.fetch(request).await
-                }
+            async fn websocket_close(
+                &self,
+                socket: WebSocket,
+                _: usize,
+                _: String,
+                _: bool,
+            ) -> Result<()> {
+                self.0.disconnect(&socket);
+                Ok(())
+            }
 
-                async fn websocket_message(
-                    &self,
-                    socket: WebSocket,
-                    message: WebSocketIncomingMessage,
-                ) -> Result<()> {
-                    self.0.message(&socket, message);
-                    Ok(())
-                }
-
-                async fn websocket_close(
-                    &self,
-                    socket: WebSocket,
-                    _: usize,
-                    _: String,
-                    _: bool,
-                ) -> Result<()> {
-                    self.0.disconnect(&socket);
-                    Ok(())
-                }
-
-                async fn websocket_error(&self, socket: WebSocket, _: ::worker::Error) -> Result<()> {
-                    self.0.disconnect(&socket);
-                    Ok(())
-                }
+            async fn websocket_error(&self, socket: WebSocket, _: ::worker::Error) -> Result<()> {
+                self.0.disconnect(&socket);
+                Ok(())
             }
         }
     };

@@ -8,8 +8,8 @@ use everturn::CallResult;
 use everturn_attach::protocol::{INTERRUPTED, News, Order, Work};
 use serde_json::Value;
 
-use super::command::Transcript;
 use super::line::TICK;
+use super::transcript::Transcript;
 use super::{Attached, Stop, lock};
 use crate::output;
 

@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::{Attached, Stop};
 use crate::exit::Exit;
-use crate::server::{Refusal, Socket};
+use crate::refusal::Refusal;
+use crate::server::Socket;
 
 /// How long a thread may take to see that it should stop.
 pub const TICK: Duration = Duration::from_millis(200);

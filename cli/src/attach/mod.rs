@@ -12,6 +12,7 @@ mod mcp_config;
 mod mcp_server;
 mod process;
 mod registry;
+mod transcript;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -15,7 +15,8 @@ use serde::Deserialize;
 
 use crate::Session;
 use crate::exit::Exit;
-use crate::server::{Refusal, conversation};
+use crate::refusal::Refusal;
+use crate::server::conversation;
 use crate::settings::{Settings, new_id};
 use crate::wire::View;
 

@@ -12,7 +12,8 @@ use ureq::http::Method;
 use crate::Session;
 use crate::exit::{Exit, Interruption};
 use crate::output::{Progress, harmless_json, remark, say, say_json};
-use crate::server::{Refusal, Server, conversation, escaped, persistently};
+use crate::refusal::Refusal;
+use crate::server::{Server, conversation, escaped, persistently};
 use crate::settings::random_name;
 use crate::words::{megabytes, shell_word};
 

@@ -18,6 +18,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 pub use self::locate::Address;
 pub use self::socket::Socket;
 use crate::exit::Exit;
+use crate::refusal::Refusal;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(15);
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
@@ -32,15 +33,6 @@ pub struct Server {
     url: Uri,
     token: String,
     agent: ureq::Agent,
-}
-
-/// An error that the Worker answered with. Find it with `error.downcast_ref()`.
-#[derive(Debug, Clone, Deserialize)]
-pub struct Refusal {
-    #[serde(skip)]
-    pub status: u16,
-    pub code: String,
-    pub message: String,
 }
 
 impl Server {
@@ -181,11 +173,3 @@ pub fn persistently<T>(mut request: impl FnMut() -> Result<T>) -> Result<T> {
         pause = LONGEST_RETRY.min(pause * 2);
     }
 }
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Refusal {}

@@ -36,7 +36,7 @@ impl Server {
                 // The handshake keeps only as much of a body as came with the head, so the cause is asked for again.
                 let refusal =
                     self.refusal(response.status().as_u16(), response.body().as_deref().unwrap_or_default());
-                Err(if refusal.is::<super::Refusal>() {
+                Err(if refusal.is::<crate::refusal::Refusal>() {
                     refusal
                 } else {
                     self.why_refused(path).unwrap_or(refusal)

@@ -8,7 +8,6 @@ pub use redact::{Redact, redacted_event};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
 
 /// Ends a user's name in the ids of their own conversations.
@@ -122,47 +121,6 @@ impl Caller {
             return Err(forbidden(format!("this token lacks the right {}", serde_json::json!(right))));
         }
         Ok(())
-    }
-
-    /// Every operation is listed, so a new one cannot be open by mistake.
-    pub fn authorize(&self, operation: &Operation, conversation: &str) -> Reply<()> {
-        use Operation as Op;
-        match operation {
-            Op::Watch { watcher: Watcher::Machine(_), .. } => self.require_owner(),
-            Op::View(_) | Op::Submission(_) | Op::Entries { .. } | Op::Watch { .. } | Op::Tasks => {
-                self.require(Right::Read, conversation)
-            }
-            Op::Configure | Op::Submit | Op::Abort | Op::Reset | Op::Rewind => {
-                self.require(Right::Write, conversation)
-            }
-            Op::ListFiles(_) | Op::Download(_) => self.require(Right::Read, conversation),
-            Op::Upload(_) | Op::RemoveFile(_) => self.require(Right::Write, conversation),
-            Op::ChatCurrent | Op::ChatStanding(_) | Op::ChatMessages { .. } => {
-                self.require(Right::Read, conversation)
-            }
-            Op::ChatSend | Op::SubmitInput => self.require(Right::Write, conversation),
-            Op::ForkFrom(parent) => {
-                self.require(Right::Read, parent).and_then(|()| self.require(Right::Write, conversation))
-            }
-            // Deleting and starting again would shed the settings that the owner gave that conversation.
-            Op::Delete if self.grant().is_some_and(|grant| grant.conversation.is_some()) => {
-                self.require_owner()
-            }
-            Op::Delete => self.require(Right::Write, conversation),
-            Op::Mcp(mcp) => {
-                mcp.right().map_or_else(|| self.require_owner(), |right| self.require(right, conversation))
-            }
-            Op::Decide(_) => self.require(Right::Approve, conversation),
-            Op::Signal { .. } => self.require(Right::Signal, conversation),
-            Op::SetPaused(_)
-            | Op::Compact
-            | Op::AbortTask(_)
-            | Op::SetSchedule(_)
-            | Op::CancelSchedule(_)
-            | Op::Upkeep(_)
-            | Op::Slack
-            | Op::Peer => self.require_owner(),
-        }
     }
 
     /// An end user may set the title and nothing else.

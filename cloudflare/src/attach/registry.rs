@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use worker::{ResponseBuilder, State, WebSocket};
 
 use super::RegistryMessage;
-use crate::front::check_size;
+use crate::input::check_size;
 use crate::reply::{self, Refusal, Reply};
 use crate::{json, mcp, platform};
 

@@ -11,9 +11,9 @@ use super::ids;
 use super::parts::Step;
 use super::routes::Chat;
 use super::turns::{Standing, Turn};
-use crate::front::{Frames, MOST_FAILED_CONNECTS};
 use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
+use crate::watch::{Frames, MOST_FAILED_CONNECTS};
 use crate::{json, platform, stub};
 
 /// The fields that matter here, of any event, of a snapshot or of a page of entries.

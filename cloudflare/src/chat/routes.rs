@@ -8,10 +8,11 @@ use super::follow::Follower;
 use super::turns::Turn;
 use super::upload::{self, Intent};
 use crate::access::{Caller, Grant, Right};
-use crate::front::{check_id, server_sent_events};
+use crate::input::check_id;
 use crate::operation::Operation;
 use crate::reply::{self, Reply};
 use crate::stub;
+use crate::watch::server_sent_events;
 
 pub enum ChatRoute {
     Send,

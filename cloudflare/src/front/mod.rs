@@ -1,37 +1,22 @@
-//! The Worker in front of the objects. It holds what stays open, so that an object can hibernate.
+//! The Worker in front of the objects. It finds out who is calling, and routes the request.
 
 mod auth;
-mod frames;
 mod listing;
 mod origin;
 mod route;
 mod users;
-mod watch;
 
-use futures::StreamExt;
+use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde::Deserialize;
 use worker::{Env, Request, Response};
 
-pub use self::frames::Frames;
 use self::route::Route;
-pub use self::route::{SUBPROTOCOL, check_id};
-pub use self::watch::{MOST_FAILED_CONNECTS, server_sent_events, settled};
 use crate::access::Caller;
-use crate::operate::{self, Upkeep};
-use crate::operation::{Operation, Watcher};
-use crate::platform::Body;
+use crate::input::{check_id, read_body};
+use crate::operation::{Operation, Upkeep, Watcher};
 use crate::reply::{Refusal, Reply};
-use crate::{Routes, json, slack};
-
-/// Bytes in a request's body or a WebSocket message.
-pub const BODY_LIMIT: usize = 16 * 1024 * 1024;
-
-/// Answers a request to the HTTP API. Every route needs the owner's token, which is the secret
-/// `EVERTURN_TOKEN`, or an end user's token minted with it. Slack's routes need its signature instead.
-pub async fn serve(request: Request, env: &Env) -> worker::Result<Response> {
-    Routes::under("").serve(request, env).await
-}
+use crate::{attach, chat, json, mcp, operate, projects, slack, watch};
 
 /// How a caller is known.
 pub enum Admission<'a> {
@@ -66,14 +51,17 @@ pub async fn answer(
     }
 }
 
-/// Whether the Worker has its token. Until it does, it should serve nothing but [`serve`]'s explanation.
+/// Whether the Worker has its token. Until it does, it should serve nothing but the explanation that
+/// [`serve`](crate::serve) gives.
 pub fn is_configured(env: &Env) -> bool {
     auth::owner_token(env).is_ok()
 }
 
+/// A cold start compiles each function whole when it is first called. So all but the way of a message is
+/// boxed, which keeps it out of this one.
 async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>) -> Reply {
     if let Some(route) = slack::Route::of(target) {
-        return slack::receive(route, request, env).await;
+        return slack::receive(route, request, env).boxed_local().await;
     }
     let caller = match by {
         Admission::Token => auth::authenticate(request, env)?,
@@ -84,24 +72,26 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
         Route::Conversation { id, operation, wait } => {
             forward(request, env, &caller, id, operation, wait).await
         }
-        Route::List(list) => listing::list(env, &caller, list).await,
-        Route::Chat(route) => crate::chat::serve(env, &caller, route, read_body(request).await?).await,
-        Route::Mcp(route) => crate::mcp::serve(route, request, env, caller, &read_body(request).await?).await,
+        Route::List(list) => listing::list(env, &caller, list).boxed_local().await,
+        Route::Chat(route) => chat::serve(env, &caller, route, read_body(request).await?).boxed_local().await,
+        Route::Mcp(route) => {
+            mcp::serve(route, request, env, caller, &read_body(request).await?).boxed_local().await
+        }
         Route::Machines => {
             caller.require_owner()?;
-            crate::attach::connect(env).await
+            attach::connect(env).boxed_local().await
         }
         Route::Project(name, request) => {
             caller.require_owner()?;
-            crate::projects::serve(env, &name, request).await
+            projects::serve(env, &name, request).boxed_local().await
         }
         Route::Doctor => {
             caller.require_owner()?;
-            operate::check_config(env).await
+            operate::check_config(env).boxed_local().await
         }
         Route::Gc => {
             caller.require_owner()?;
-            operate::gc(env, &read_body(request).await?).await
+            operate::gc(env, &read_body(request).await?).boxed_local().await
         }
         Route::Me => users::me(&caller),
         Route::MintToken => {
@@ -110,11 +100,11 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
         }
         Route::User(user) => {
             caller.require_owner()?;
-            users::usage(env, &user).await
+            users::usage(env, &user).boxed_local().await
         }
         Route::DeleteUser(user) => {
             caller.require_owner()?;
-            users::delete(env, &user).await
+            users::delete(env, &user).boxed_local().await
         }
     }
 }
@@ -134,14 +124,14 @@ async fn forward(
         struct Target {
             id: String,
         }
-        id = route::check_id(json::parse::<Target>(&body)?.id)?;
+        id = check_id(json::parse::<Target>(&body)?.id)?;
         caller.authorize(&operation, &id)?;
     }
     if let (Operation::Submission(submission), true) = (&operation, wait) {
         return watch::settled(env, caller, &id, submission).await;
     }
     if operation == Operation::Upkeep(Upkeep::Export) {
-        return operate::export(env, id).await;
+        return operate::export(env, id).boxed_local().await;
     }
     let response = operation.send(env, caller, &id, &body).await?;
     match operation {
@@ -153,26 +143,4 @@ async fn forward(
         }
         _ => Ok(response),
     }
-}
-
-pub async fn read_body(request: &Request) -> Reply<Vec<u8>> {
-    let declared = request.headers().get("content-length")?.and_then(|length| length.parse::<u64>().ok());
-    check_size(declared.map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX)))?;
-    let (mut body, mut bytes) = (Body::new(request.inner().body(), None)?, Vec::new());
-    while let Some(piece) = body.next().await {
-        bytes.extend(piece?);
-        check_size(bytes.len())?;
-    }
-    Ok(bytes)
-}
-
-pub fn check_size(bytes: usize) -> Reply<()> {
-    if bytes > BODY_LIMIT {
-        return Err(Refusal::new(
-            413,
-            "too_large",
-            format!("the body is over the limit of {BODY_LIMIT} bytes"),
-        ));
-    }
-    Ok(())
 }

@@ -11,12 +11,11 @@ use worker::Request;
 use super::listing::ListRequest;
 use crate::access::check_user;
 use crate::chat::ChatRoute;
-use crate::mcp::{McpOperation, McpRoute};
-use crate::operate::Upkeep;
-use crate::operation::{Operation, Watcher};
+use crate::input::check_id;
+use crate::mcp::McpRoute;
+use crate::operation::{McpOperation, Operation, SUBPROTOCOL, Upkeep, Watcher};
 use crate::reply::{Refusal, Reply};
 
-pub const SUBPROTOCOL: &str = "everturn";
 const METHODS: [&str; 4] = ["GET", "PUT", "POST", "DELETE"];
 
 pub enum Route {
@@ -204,15 +203,4 @@ impl Parts<'_> {
         });
         parsed.transpose()
     }
-}
-
-pub fn check_id(id: String) -> Reply<String> {
-    // A URL cannot hold "." or ".." as a segment.
-    if matches!(&*id, "" | "." | "..") || id.len() > limits::NAME || id.contains(char::is_control) {
-        return Err(Refusal::invalid(format!(
-            "a conversation's id must be one line of 1 to {} bytes",
-            limits::NAME
-        )));
-    }
-    Ok(id)
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use worker::Env;
 
 use super::auth::owner_token;
-use super::route::check_id;
 use crate::access::{self, Caller, Grant, Right, token};
+use crate::input::check_id;
 use crate::operation::Operation;
 use crate::reply::{self, Refusal, Reply};
 use crate::shared::directory::{self, Query};

@@ -5,9 +5,10 @@ use worker::Env;
 
 use super::Identity;
 use crate::access::Caller;
-use crate::front::{check_id, check_size, settled};
+use crate::input::{check_id, check_size};
 use crate::operation::Operation;
 use crate::reply::{Refusal, Reply};
+use crate::watch::settled;
 use crate::{json, stub};
 
 /// A conversation, for the Worker's own handlers: `fetch`, a queue's or a cron trigger's. Each call is checked

@@ -1,5 +1,5 @@
 use crate::access::{Caller, Grant, Right, check_user, prefix_of};
-use crate::front::check_id;
+use crate::input::check_id;
 use crate::platform;
 use crate::reply::{Refusal, Reply};
 

@@ -13,6 +13,12 @@ pub use self::identity::Identity;
 use crate::front::{self, Admission};
 use crate::reply::Refusal;
 
+/// Answers a request to the HTTP API. Every route needs the owner's token, which is the secret
+/// `EVERTURN_TOKEN`, or an end user's token minted with it. Slack's routes need its signature instead.
+pub async fn serve(request: Request, env: &Env) -> worker::Result<Response> {
+    Routes::under("").serve(request, env).await
+}
+
 /// The HTTP API, under a prefix.
 ///
 /// ```no_run

@@ -14,8 +14,8 @@ use worker::{Env, Request};
 
 use super::sessions::Sessions;
 use crate::access::Caller;
-use crate::front::server_sent_events;
 use crate::reply::{self, Refusal, Reply};
+use crate::watch::server_sent_events;
 use crate::{config, platform};
 
 const PROGRESS_SECONDS: u8 = 10;

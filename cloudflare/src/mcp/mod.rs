@@ -7,7 +7,7 @@ mod sessions;
 mod shared;
 
 pub use client::{Servers, extension, keeper};
-pub use operation::{McpOperation, fork};
+pub use operation::fork;
 pub use sessions::OWNERS_LIST;
 pub use shared::{McpMessage, open_sessions};
 use worker::{Env, Request};

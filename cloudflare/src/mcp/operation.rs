@@ -8,45 +8,21 @@ use everturn::{Conversation, ConversationId, Result};
 use everturn_attach::protocol::Attachment;
 use everturn_mcp::client::{Choice, Choices};
 use everturn_mcp::server::session;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use worker::Env;
 
 use super::client::server_named;
-use crate::access::{Caller, Right};
+use crate::access::Caller;
 use crate::json::parse;
-use crate::operation::Operation;
+use crate::operation::{McpOperation, Operation};
 use crate::reply::Refusal;
 use crate::stub;
 
 /// What a session has besides the default extensions.
 const SESSION_EXTENSIONS: [&str; 1] = [everturn_extensions::workspace::NAME];
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum McpOperation {
-    /// With the tool's arguments as the body.
-    Open,
-    /// With the tool's arguments as the body.
-    Begin,
-    Collect(String),
-    Describe,
-    Close,
-    Choices,
-    /// For this server, with the choice as the body.
-    Choose(String),
-}
-
 impl McpOperation {
-    /// What an end user needs for it. `None` is for the owner only.
-    pub fn right(&self) -> Option<Right> {
-        match self {
-            Self::Describe => Some(Right::Read),
-            Self::Open | Self::Begin | Self::Collect(_) | Self::Close => Some(Right::Write),
-            Self::Choices | Self::Choose(_) => None,
-        }
-    }
-
     /// Whether it needs a sound configuration and room in a user's rate limit. Like Stop, closing does not.
     pub fn is_write(&self) -> bool {
         matches!(self, Self::Open | Self::Begin | Self::Choose(_))

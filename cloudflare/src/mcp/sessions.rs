@@ -8,12 +8,13 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use worker::Env;
 
-use super::{McpMessage, McpOperation};
+use super::McpMessage;
 use crate::access::{self, Caller, Right, SEPARATOR};
-use crate::front::{check_id, settled};
-use crate::operation::Operation;
+use crate::input::check_id;
+use crate::operation::{McpOperation, Operation};
 use crate::reply::{Refusal, Reply};
 use crate::shared::{Message, user};
+use crate::watch::settled;
 use crate::{json, platform, stub};
 
 const ID_PREFIX: &str = "mcp-";

@@ -7,7 +7,7 @@ use worker::WebSocket;
 use super::ConversationObject;
 use super::sockets::{Sockets, send};
 use crate::access::Caller;
-use crate::front::check_size;
+use crate::input::check_size;
 use crate::json::parse;
 use crate::reply::{Refusal, Reply};
 

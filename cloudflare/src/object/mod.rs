@@ -2,6 +2,7 @@
 
 mod alarm;
 mod bodies;
+mod changes;
 mod files;
 mod host;
 mod listing;
@@ -10,6 +11,7 @@ mod operations;
 mod pacing;
 mod sockets;
 mod upkeep;
+mod write;
 
 use std::cell::{Cell, OnceCell};
 use std::pin::pin;
@@ -17,6 +19,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use everturn::{Conversation, Host, Wake};
+use futures::FutureExt;
 use futures::future::{join, select};
 use futures::lock::Mutex;
 use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
@@ -131,7 +134,7 @@ impl ConversationObject {
         let bytes = platform::frame_bytes(message);
         match watcher {
             Watcher::Client => self.apply_frame(socket, &caller, &bytes).await,
-            Watcher::Machine(process) => self.hear_machine(socket, &process, &bytes).await,
+            Watcher::Machine(process) => self.hear_machine(socket, &process, &bytes).boxed_local().await,
             Watcher::EventStream | Watcher::Submission(_) => {}
         }
     }

@@ -1,28 +1,22 @@
 //! Each operation, as calls on the conversation.
 
-use std::time::Duration;
-
-use everturn::{Answer, ConversationId, Error, Event, Input, PageRequest, Progress, Settings, Submission};
-use everturn_extensions::{memory, schedule};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use everturn::{ConversationId, Event, Input, PageRequest, Progress};
+use futures::FutureExt;
+use serde_json::json;
 use worker::{Response, WebSocket};
 
 use super::ConversationObject;
-use super::bodies::{Compact, Decide, Frame, FrameKind, Message, Reset, Rewind, patched};
+use super::bodies::{Frame, FrameKind, Message};
 use super::sockets::{Subscriber, send};
-use crate::access::{Caller, Redact, Right, SEPARATOR};
+use crate::access::{Caller, Redact, Right};
 use crate::chat::{history, turns};
-use crate::front::{SUBPROTOCOL, check_size};
-use crate::json::{convert, parse};
-use crate::operation::{Operation, Watcher};
+use crate::input::check_size;
+use crate::json::parse;
+use crate::operation::{Operation, SUBPROTOCOL, Watcher};
 use crate::reply::{self, Reply};
-use crate::shared::{self, user};
-
-/// How long Stop's response waits for clean-ups, so that it can usually say `idle`.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 impl ConversationObject {
+    /// All but the way of a message is boxed, so that a cold start need not compile it with this.
     pub(super) async fn apply(&self, operation: Operation, caller: &Caller, body: &[u8]) -> Reply {
         let conversation = &self.conversation;
         match operation {
@@ -30,7 +24,11 @@ impl ConversationObject {
             Operation::Submission(id) => reply::json(200, &conversation.submission(&id)?),
             Operation::Entries { of, after, before, limit } => reply::json(
                 200,
-                &conversation.entries(of, PageRequest { after, before, limit }).await?.seen_by(caller),
+                &conversation
+                    .entries(of, PageRequest { after, before, limit })
+                    .boxed_local()
+                    .await?
+                    .seen_by(caller),
             ),
             Operation::Tasks => reply::json(200, &json!({ "tasks": conversation.tasks()? })),
             Operation::Watch { watcher, after, subprotocol } => {
@@ -38,27 +36,28 @@ impl ConversationObject {
                     Subscriber { watcher, caller: caller.clone(), since: crate::platform::now() };
                 self.watch(subscriber, after, subprotocol).await
             }
-            Operation::ListFiles(directory) => self.list_files(&directory).await,
-            Operation::Download(path) => self.download(&path).await,
-            Operation::Upload(path) => self.upload(caller, &path, body).await,
-            Operation::RemoveFile(path) => self.remove_file(caller, &path).await,
+            Operation::ListFiles(directory) => self.list_files(&directory).boxed_local().await,
+            Operation::Download(path) => self.download(&path).boxed_local().await,
+            Operation::Upload(path) => self.upload(caller, &path, body).boxed_local().await,
+            Operation::RemoveFile(path) => self.remove_file(caller, &path).boxed_local().await,
             Operation::Delete => {
-                conversation.delete().await?;
+                conversation.delete().boxed_local().await?;
                 self.list().await?;
                 reply::empty(204)
             }
             Operation::Mcp(mcp) => {
-                let apply = async || mcp.apply(conversation, &self.host.env, caller, body).await;
+                let apply =
+                    async || mcp.apply(conversation, &self.host.env, caller, body).boxed_local().await;
                 reply::json(
                     200,
                     &if mcp.is_write() { self.write(caller, apply).await? } else { apply().await? },
                 )
             }
-            Operation::Upkeep(upkeep) => self.upkeep(upkeep, caller, body).await,
-            Operation::Peer => Ok(Response::from_bytes(conversation.serve_peer(body).await)?),
+            Operation::Upkeep(upkeep) => self.upkeep(upkeep, caller, body).boxed_local().await,
+            Operation::Peer => Ok(Response::from_bytes(conversation.serve_peer(body).boxed_local().await)?),
             Operation::Slack => {
                 let config = self.config.as_ref().map_err(Clone::clone)?;
-                crate::slack::serve(config.slack.as_ref(), &self.id, conversation, body).await
+                crate::slack::serve(config.slack.as_ref(), &self.id, conversation, body).boxed_local().await
             }
             Operation::Submit => {
                 reply::json(202, &self.submit(caller, parse::<Message>(body)?.into()).await?)
@@ -72,144 +71,21 @@ impl ConversationObject {
                 };
                 reply::json(200, &self.write(caller, send).await?)
             }
-            Operation::ChatCurrent => reply::json(200, &turns::current(conversation).await?),
+            Operation::ChatCurrent => reply::json(200, &turns::current(conversation).boxed_local().await?),
             Operation::ChatStanding(id) => {
-                reply::json(200, &turns::standing(conversation, caller, &id).await?)
+                reply::json(200, &turns::standing(conversation, caller, &id).boxed_local().await?)
             }
             Operation::ChatMessages { before, limit } => {
-                reply::json(200, &history::page(conversation, before, limit).await?)
+                reply::json(200, &history::page(conversation, before, limit).boxed_local().await?)
             }
             change => {
-                self.change(change, caller, body).await?;
+                self.change(change, caller, body).boxed_local().await?;
                 if !caller.has(Right::Read) {
                     return reply::empty(204);
                 }
                 reply::json(200, &conversation.view(ConversationId::ROOT)?.seen_by(caller))
             }
         }
-    }
-
-    async fn submit(&self, caller: &Caller, input: Input) -> Reply<Submission> {
-        self.write(caller, async || self.conversation.submit(caller.sign(input)).await).await
-    }
-
-    /// Every change but Stop and deletion passes through here: it needs a sound configuration and, from an
-    /// end user, room in their rate limit. If it creates the conversation, that is listed before it is answered.
-    pub(super) async fn write<T>(
-        &self,
-        caller: &Caller,
-        change: impl AsyncFnOnce() -> everturn::Result<T>,
-    ) -> Reply<T> {
-        let config = self.config.as_ref().map_err(Clone::clone)?;
-        if let Some(grant) = caller.grant() {
-            let _in_order = self.admitting.lock().await;
-            let is_creator = !self.conversation.exists()?;
-            let visit =
-                grant.conversation.clone().map(|conversation| user::Visit { conversation, is_creator });
-            let write = user::Write { per_minute: config.user_writes_per_minute, visit };
-            shared::Message::Admit(write).ask::<()>(&self.host.env, &user::object(&grant.user), &[]).await?;
-        }
-        let existed = self.conversation.exists()?;
-        let value = change().await?;
-        // A user's own conversations are known by their ids.
-        if caller.grant().is_some() && caller.has(Right::Write) && !self.id.contains(SEPARATOR) {
-            self.conversation.commit(memory::mark_as_end_users).await?;
-        }
-        if !existed {
-            // The alarm tries again if this fails.
-            let _ = self.list().await;
-        }
-        Ok(value)
-    }
-
-    /// The operations that answer with the view.
-    async fn change(&self, operation: Operation, caller: &Caller, body: &[u8]) -> Reply<()> {
-        let conversation = &self.conversation;
-        let append = async |input| {
-            conversation.view(ConversationId::ROOT)?;
-            self.submit(caller, input).await.map(drop)
-        };
-        match operation {
-            Operation::Configure => {
-                let patch = parse(body)?;
-                caller.check_settings(&patch)?;
-                let change = |settings: &mut Settings| patched(settings, patch).map(|new| *settings = new);
-                self.write(caller, async || conversation.commit(|tx| tx.configure(change)).await).await?;
-                if self.host.listing.is_stale() {
-                    let _ = self.list().await;
-                }
-            }
-            Operation::Abort => {
-                conversation.abort().await?;
-                conversation.cleaned_up(STOP_PATIENCE).await;
-            }
-            Operation::AbortTask(task) => {
-                self.write(caller, async || conversation.abort_task(task).await).await?;
-                conversation.cleaned_up(STOP_PATIENCE).await;
-            }
-            Operation::SetPaused(paused) => conversation.set_paused(paused).await?,
-            Operation::Reset => {
-                let Reset { note, request_id } = parse(body)?;
-                append(Input { request_id, ..Input::reset(note) }).await?;
-            }
-            Operation::Rewind => {
-                let Rewind { to, request_id } = parse(body)?;
-                append(Input { rewind_to: Some(to), append_only: true, request_id, ..Input::default() })
-                    .await?;
-            }
-            Operation::Compact => {
-                let Compact { focus } = parse(body)?;
-                self.write(caller, async || conversation.compact(focus).await).await?;
-            }
-            Operation::ForkFrom(parent) => {
-                let mut fields: Map<String, Value> = parse(body)?;
-                fields.remove("id");
-                let at = convert(fields.remove("at").unwrap_or_default())
-                    .map_err(|error| Error::invalid(format!("at: {error}")))?;
-                caller.check_settings(&fields)?;
-                let settings = patched(&Settings::default(), fields)?;
-                let fork = async || match caller {
-                    Caller::Owner => conversation.fork_from(&parent, at, settings).await,
-                    Caller::User(_) => conversation.fork_with_current_settings(&parent, at, settings).await,
-                };
-                let has_mcp = self.config.as_ref().is_ok_and(|config| config.has_mcp);
-                let narrowed = async || {
-                    if has_mcp {
-                        crate::mcp::fork(conversation, &self.host.env, &parent, fork()).await
-                    } else {
-                        fork().await
-                    }
-                };
-                self.write(caller, narrowed).await?;
-            }
-            Operation::Decide(approval) => {
-                let Decide { approved, reason } = parse(body)?;
-                let answer = Answer { approved, reason, by: Some(caller.name()) };
-                conversation.view(ConversationId::ROOT)?;
-                self.write(caller, async || conversation.decide(approval, &answer).await).await?;
-            }
-            Operation::Signal { task, name, idempotency_key } => {
-                let value: Box<RawValue> = parse(if body.is_empty() { b"null" } else { body })?;
-                conversation.view(ConversationId::ROOT)?;
-                self.write(caller, async || {
-                    conversation.signal(task, &name, &value, idempotency_key.as_deref()).await
-                })
-                .await?;
-            }
-            Operation::SetSchedule(name) => {
-                let mut fields: Map<String, Value> = parse(body)?;
-                fields.insert("name".to_owned(), name.into());
-                let schedule = convert(Value::Object(fields))?;
-                self.write(caller, async || conversation.commit(|tx| schedule::set(tx, schedule)).await)
-                    .await?;
-            }
-            Operation::CancelSchedule(name) => {
-                self.write(caller, async || conversation.commit(|tx| schedule::cancel(tx, &name)).await)
-                    .await?;
-            }
-            other => return Err(Error::failed(format!("{other:?} is not a change")).into()),
-        }
-        Ok(())
     }
 
     async fn watch(&self, subscriber: Subscriber, after: Option<u64>, subprotocol: bool) -> Reply {

@@ -9,7 +9,7 @@ use super::ConversationObject;
 use crate::access::Caller;
 use crate::config;
 use crate::json::parse;
-use crate::operate::Upkeep;
+use crate::operation::Upkeep;
 use crate::reply::{self, Refusal, Reply};
 
 #[derive(Deserialize)]

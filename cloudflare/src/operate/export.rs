@@ -6,9 +6,8 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use worker::{Env, ResponseBuilder};
 
-use super::Upkeep;
 use crate::access::Caller;
-use crate::operation::Operation;
+use crate::operation::{Operation, Upkeep};
 use crate::reply::{Refusal, Reply};
 use crate::{platform, stub};
 

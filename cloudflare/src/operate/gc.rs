@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use worker::Env;
 
-use super::Upkeep;
 use crate::access::Caller;
-use crate::operation::Operation;
+use crate::operation::{Operation, Upkeep};
 use crate::reply::{self, Reply};
 use crate::shared::directory::{self, Query, Summary};
 use crate::{json, platform, stub};

@@ -2,16 +2,14 @@
 
 mod export;
 mod gc;
-mod operation;
 pub mod retention;
 
 pub use export::stream as export;
 pub use gc::serve as gc;
-pub use operation::Upkeep;
 use worker::Env;
 
 use crate::access::Caller;
-use crate::operation::Operation;
+use crate::operation::{Operation, Upkeep};
 use crate::reply::Reply;
 
 /// No conversation can have this id. Only an object runs the author's setup, so one has to be asked.

@@ -7,6 +7,7 @@ pub mod user;
 use everturn::storage::Storage;
 use everturn_durable_object::DurableStorage;
 use everturn_extensions::memory;
+use futures::FutureExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
@@ -106,7 +107,7 @@ impl SharedObject {
     }
 
     /// Handles a frame from an attached machine.
-    pub fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
+    pub async fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
         self.registry.receive(&self.storage, socket, &platform::frame_bytes(message));
     }
 
@@ -129,12 +130,16 @@ impl SharedObject {
             Message::Total(query) => reply::json(200, &self.directory.total(&query)?),
             Message::Admit(write) => reply::json(200, &self.user.admit(&self.storage, &write)?),
             Message::Visits => reply::json(200, &user::visits(&self.storage)?),
-            Message::Mcp(message) => message.answer(&self.storage, &self.keeper, &self.registry, &body).await,
+            Message::Mcp(message) => {
+                message.answer(&self.storage, &self.keeper, &self.registry, &body).boxed_local().await
+            }
             Message::Registry(message) => self.registry.answer(&self.storage, message),
             Message::Memory => Ok(Response::from_bytes(
-                memory::serve(&self.storage, json::parse(&body)?, platform::now()).await?,
+                memory::serve(&self.storage, json::parse(&body)?, platform::now()).boxed_local().await?,
             )?),
-            Message::StartRetention => reply::json(200, &retention::plan(&self.env, &self.alarm).await?),
+            Message::StartRetention => {
+                reply::json(200, &retention::plan(&self.env, &self.alarm).boxed_local().await?)
+            }
             Message::Erase => reply::json(200, &self.storage.erase()?),
         }
     }

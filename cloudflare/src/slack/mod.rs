@@ -12,7 +12,7 @@ use worker::{Env, Request, Response};
 
 pub use self::settings::Settings;
 use crate::access::Caller;
-use crate::front::read_body;
+use crate::input::read_body;
 use crate::operation::Operation;
 use crate::reply::{self, Refusal, Reply};
 use crate::{config, platform, stub};

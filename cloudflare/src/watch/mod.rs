@@ -1,4 +1,7 @@
-//! Responses that stay open: `?wait=true` and server-sent events.
+//! Responses that stay open: `?wait=true` and server-sent events. The Worker holds them, so that an object
+//! can hibernate.
+
+mod frames;
 
 use std::time::Duration;
 
@@ -7,7 +10,7 @@ use futures::future::{Either, select};
 use futures::{Stream, StreamExt, stream};
 use worker::{Env, Response, ResponseBuilder};
 
-use super::frames::Frames;
+pub use self::frames::Frames;
 use crate::access::Caller;
 use crate::json;
 use crate::operation::{DISPLACED, MOST_WAITS, Operation, Watcher};
