@@ -5,7 +5,7 @@ mod quickjs;
 
 use std::rc::Rc;
 
-use everturn::{Config, Error, Extension, Result};
+use everturn::{Error, Extension, Result};
 pub use everturn_codemode::Options;
 use everturn_codemode::Sandbox;
 
@@ -14,14 +14,11 @@ thread_local! {
     static SANDBOX: Rc<Sandbox> = Rc::new(Sandbox::new(quickjs::QuickJs));
 }
 
-pub fn extension(options: Options, config: &Config) -> Result<Extension> {
+pub fn extension(options: Options, is_known: impl Fn(&str) -> bool) -> Result<Extension> {
     if i32::try_from(options.max_steps).is_err() {
         return Err(Error::invalid(format!("codemode.max_steps: expected at most {}", i32::MAX)));
     }
     let models = [&options.text_models, &options.classifier_models, &options.image_models];
-    let is_known = |model: &str| {
-        model.split_once(':').is_some_and(|(provider, _)| config.providers.contains_key(provider))
-    };
     if let Some(model) = models.into_iter().flatten().find(|model| !is_known(model)) {
         return Err(Error::invalid(format!("codemode: {model:?} is not a model of a configured provider")));
     }

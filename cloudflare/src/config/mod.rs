@@ -35,7 +35,7 @@ const USER_WRITES_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 thread_local! {
     /// Shared by all objects of the isolate, since its memory is.
     static CACHE: ContextCache = ContextCache::default();
-    /// Built once, since deriving their schemas on every wake would cost more than the rest of waking.
+    /// Built once, so that their schemas are derived once. On every wake that would cost more than the rest.
     static BUILT_IN: Vec<Extension> = vec![
         time::extension(),
         todos::extension(),
@@ -165,12 +165,12 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
     config.extensions.push(subagent::extension(
         file.agents.into_iter().map(|(name, agent)| (name, agent.into())).collect(),
     ));
-    config.extensions.push(crate::codemode::extension(file.codemode, &config)?);
+    let is_known = |model: &str| {
+        model.split_once(':').is_some_and(|(provider, _)| config.providers.contains_key(provider))
+    };
+    config.extensions.push(crate::codemode::extension(file.codemode, is_known)?);
     for (name, models) in file.fallbacks {
-        let is_known = |model: &String| {
-            model.split_once(':').is_some_and(|(provider, _)| config.providers.contains_key(provider))
-        };
-        if models.is_empty() || !models.iter().all(is_known) {
+        if models.is_empty() || !models.iter().all(|model| is_known(model)) {
             return Err(Error::invalid(format!(
                 "fallbacks.{name}: list one or more models of configured providers"
             )));
