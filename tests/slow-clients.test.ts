@@ -108,14 +108,20 @@ describe("a client that stops reading", CONCURRENTLY, () => {
     const app = await startApp(t, { ...using(HOSTS.at(-1)!), controlled: true });
     const { chat, model } = app;
     const [flooded, answer] = [gate(), words(56).map((word) => word.padEnd(MIB / 8, "."))];
-    model.respond(() => [text([...answer, waitFor(flooded), "The end"])]);
+    const turns = answer.map(() => gate());
+    const pieces = answer.flatMap((piece, index) => [waitFor(turns[index]), piece]);
+    model.respond(() => [text([...pieces, waitFor(flooded), "The end"])]);
     await chat.configure({});
     await chat.post("/pause");
     const [submission, healthy] = [await chat.submit("Go"), await chat.socket()];
     const stuck = await unread(app, `/v1/chat/${chat.id}/stream`);
     await until(async () => (await sockets(app)).length === 2);
     await chat.post("/resume");
-    await healthy.next(({ text }) => text?.includes("w55 "));
+    // Piece by piece, so that some are still to be sent when the connection's buffers are full.
+    for (const [index, turn] of turns.entries()) {
+      turn.open();
+      await healthy.next(({ text }) => text?.includes(`w${index} `));
+    }
     for (const word of words(FLOOD * 2)) await chat.configure({ instructions: word.padEnd(MIB / 2, ".") });
     await until(async () => (await sockets(app)).length === 1);
     flooded.open();
