@@ -195,6 +195,19 @@ describe("an end user", CONCURRENTLY, () => {
     await (await signIn(api, "u2")).conversation("u2~a").submit("Hi", { append_only: true });
   });
 
+  test("may send only so much in a day, as files or messages, even across a restart", async (t) => {
+    const { api, worker } = await startApp(t, { config: { user_mib_per_day: 1 } });
+    const [user, large] = [await signIn(api, "u1"), "x".repeat(400_000)];
+    await user.conversation("u1~a").put("/files/a.txt", large);
+    await user.conversation("u1~b").submit(large, { append_only: true });
+    await worker.restart();
+    const chat = user.conversation("u1~a");
+    assertRefused(await chat.request("PUT", "/files/b.txt", large), 429, "rate_limited", /1 MiB/);
+    assertRefused(await chat.request("POST", "/messages", { content: large }), 429, "rate_limited", /1 MiB/);
+    await chat.submit("Something small", { append_only: true });
+    await api.conversation("u1~a").put("/files/b.txt", large);
+  });
+
   test("loses an open socket when the token expires", async (t) => {
     const { api } = await startApp(t);
     const user = await signIn(api, "u1", { ttl_seconds: 3 });

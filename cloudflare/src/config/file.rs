@@ -29,6 +29,7 @@ pub struct File {
     pub retention_days: Option<crate::operate::retention::Retention>,
     pub allowed_origins: Vec<String>,
     pub user_writes_per_minute: Option<NonZeroU32>,
+    pub user_mib_per_day: Option<NonZeroU32>,
     pub secrets: Vec<String>,
     pub ignore_patterns: Option<workspace::IgnorePatterns>,
     pub memory: memory::Options,

@@ -31,6 +31,7 @@ const LOG_LEVEL: &str = "LOG_LEVEL";
 const DEFAULT_EXTENSIONS: [&str; 3] = ["time", "todos", "history"];
 
 const USER_WRITES_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
+const USER_MIB_PER_DAY: NonZeroU32 = NonZeroU32::new(256).unwrap();
 
 thread_local! {
     /// Shared by all objects of the isolate, since its memory is.
@@ -50,6 +51,7 @@ thread_local! {
 #[derive(Clone)]
 pub struct HostConfig {
     pub user_writes_per_minute: NonZeroU32,
+    pub user_mib_per_day: NonZeroU32,
     pub has_mcp: bool,
     pub memory: memory::Options,
     pub slack: Option<everturn_channels::Bot>,
@@ -90,6 +92,7 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
     let configs = variables.configuration().and_then(json::convert).and_then(|mut file: File| {
         let host = HostConfig {
             user_writes_per_minute: file.user_writes_per_minute.unwrap_or(USER_WRITES_PER_MINUTE),
+            user_mib_per_day: file.user_mib_per_day.unwrap_or(USER_MIB_PER_DAY),
             has_mcp: !file.mcp.is_empty(),
             memory: file.memory.clone(),
             slack: file.slack.take().map(|slack| slack.into_bot(env)).transpose()?,

@@ -67,7 +67,7 @@ impl ConversationObject {
             Operation::Signal { task, name, idempotency_key } => {
                 let value: Box<RawValue> = parse(if body.is_empty() { b"null" } else { body })?;
                 conversation.view(ConversationId::ROOT)?;
-                self.write(caller, async || {
+                self.write_bytes(caller, body.len(), async || {
                     conversation.signal(task, &name, &value, idempotency_key.as_deref()).await
                 })
                 .await?;

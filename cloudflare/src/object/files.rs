@@ -36,7 +36,7 @@ impl ConversationObject {
 
     async fn set_file(&self, caller: &Caller, path: &str, content: Option<Vec<u8>>, verb: &str) -> Reply<()> {
         let summary = format!("{verb} by {}", caller.name());
-        self.write(caller, async || {
+        self.write_bytes(caller, content.as_ref().map_or(0, Vec::len), async || {
             self.conversation.commit(|tx| tx.set_file_verbatim(path, content, &summary)).await
         })
         .await

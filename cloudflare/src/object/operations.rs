@@ -69,7 +69,7 @@ impl ConversationObject {
                     let _one_at_a_time = self.admitting.lock().await;
                     turns::send(conversation, caller, request, crate::platform::random()).await
                 };
-                reply::json(200, &self.write(caller, send).await?)
+                reply::json(200, &self.write_bytes(caller, body.len(), send).await?)
             }
             Operation::ChatCurrent => reply::json(200, &turns::current(conversation).boxed_local().await?),
             Operation::ChatStanding(id) => {
