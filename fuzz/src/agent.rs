@@ -53,3 +53,15 @@ pub fn image(file: &[u8]) {
         drop(world.client("chat").submit(input).await);
     });
 }
+
+/// A file that is accepted can be viewed, exported and deleted.
+pub fn import(file: &[u8]) {
+    sim::run(async |world: World| {
+        let chat = world.client("chat");
+        if chat.call(async |chat| chat.import(None, file, true).await).await.is_ok() {
+            drop(chat.look().view(ConversationId::ROOT));
+            chat.call(async |chat| chat.export(None).await).await.unwrap();
+            chat.delete().await.unwrap();
+        }
+    });
+}

@@ -49,6 +49,8 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match &*std::env::var("PAR
     "variables" => texts::variables,
     "tool-calls" => agent::tool_calls,
     "entries" => agent::entries,
+    "import" => agent::import,
+    "secrets" => texts::secrets,
     "images" => agent::image,
     other => panic!("there is no parser {other:?}"),
 });

@@ -1,5 +1,6 @@
 //! The parsers that are plain functions.
 
+use everturn::{MaskedStream, Secrets};
 use everturn_channels::slack;
 
 pub fn slack(data: &[u8]) {
@@ -47,4 +48,18 @@ pub fn variables(data: &[u8]) {
     crate::template::miswritten(&text, |name| name.len() > 2);
     let escaped = text.replace("${", "$${");
     assert_eq!(crate::template::expand(&escaped, |name| panic!("{name} was looked up")).unwrap(), text);
+}
+
+/// A secret on the first line, and a text around it. It is masked whole or in pieces.
+pub fn secrets(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let Some((secret, around)) = text.split_once('\n') else { return };
+    let (secrets, text) = (Secrets::new([secret]), [around, secret, around].concat());
+    let mut stream = MaskedStream::default();
+    let streamed: String = text.split_inclusive([' ', '%', '/']).map(|piece| stream.push(&secrets, piece)).collect();
+    let masked = secrets.mask(&text);
+    // The mask and its neighbours could spell such a secret anew.
+    if secret.len() >= 8 && !secret.contains(['[', ']']) {
+        assert!(!masked.contains(secret) && !streamed.contains(secret), "{masked:?} {streamed:?}");
+    }
 }
