@@ -206,10 +206,10 @@ fn a_copy_under_another_id_leaves_the_originals_summary_alone() {
         let chat = projects.chat("chat", "shop").await;
         chat.ask("Apples").await;
         world.sleep(QUIET).await;
-        let member: serde_json::Value = chat.look().note("memory.member").unwrap().unwrap();
+        let member: serde_json::Value = chat.look().note("local/memory.member").unwrap().unwrap();
         for (id, is_used) in [("used", true), ("unused", false)] {
             let copy = projects.chat(id, "shop").await;
-            copy.commit(|tx| tx.set_note("memory.member", &member)).await.unwrap();
+            copy.commit(|tx| tx.set_note("local/memory.member", &member)).await.unwrap();
             if is_used {
                 copy.ask("Pears").await;
                 world.sleep(QUIET).await;
