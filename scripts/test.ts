@@ -14,7 +14,7 @@ if (everything) {
   buildPage();
   // Built with the tests, the command shares their dependencies. Built alone, it would compile most of them again.
   run("cargo", ["build", "--workspace", "--bins", "--tests"]);
-  run("cargo", ["test", "--workspace"]);
+  run("cargo", ["test", "--workspace", "--no-fail-fast"]);
   process.env.EVERTURN_COMMAND = DEBUG_COMMAND;
 }
 for (const name of workerPackages()) build(["--dev", "--package", name, "--out-dir", builtWorker(name)]);
