@@ -21,6 +21,8 @@ export interface Reading extends Usage {
 }
 
 const PATH = "/__meter";
+// Listed, because a class may inherit them or add them as it is constructed.
+const HANDLERS = ["alarm", "webSocketMessage", "webSocketClose", "webSocketError"];
 const BILLED_REQUESTS: Record<string, number> = { fetch: 1, alarm: 1, webSocketMessage: 1 / 20 };
 // Kept outside the objects, so that it outlives their eviction.
 const usages = new Map<string, Usage>();
@@ -80,7 +82,7 @@ export function wrapClass(Inner: any): unknown {
 
     call(method: string, args: unknown[]) {
       usageOf(String(this.#state.id)).requests += BILLED_REQUESTS[method] ?? 0;
-      return this.inner[method](...args);
+      return this.inner[method]?.(...args);
     }
 
     async fetch(request: Request): Promise<Response> {
@@ -92,8 +94,7 @@ export function wrapClass(Inner: any): unknown {
       return Response.json(reading);
     }
   }
-  for (const method of Object.getOwnPropertyNames(Inner.prototype)) {
-    if (method in Metered.prototype) continue;
+  for (const method of HANDLERS) {
     Reflect.set(Metered.prototype, method, function (this: Metered, ...args: unknown[]) {
       return this.call(method, args);
     });
