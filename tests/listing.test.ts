@@ -81,6 +81,27 @@ describe("the list of conversations", CONCURRENTLY, () => {
       assertRefused(await api.request("GET", `/v1/conversations?${query}`), 400, "invalid");
   });
 
+  test("misses nothing when a few users have most of a page", async (t) => {
+    const { api } = await startApp(t);
+    const created = [];
+    for (const prefix of ["old", "u1~", "between", "u2~"]) {
+      for (let index = 10; index < 40; index++) {
+        const { updated_at } = await api.conversation(prefix + index).configure({});
+        created.push({ id: prefix + index, updated_at });
+      }
+    }
+    const expected = created.toSorted((a, b) => b.updated_at - a.updated_at || (a.id < b.id ? 1 : -1));
+    for (const limit of [7, 25, 70, 200]) {
+      const seen = [];
+      for (let cursor = ""; cursor !== null;) {
+        const { body } = await api.request("GET", `/v1/conversations?limit=${limit}&cursor=${cursor}`);
+        seen.push(...body.conversations.map(({ id, updated_at }) => ({ id, updated_at })));
+        cursor = body.next;
+      }
+      assert.deepEqual(seen, expected);
+    }
+  });
+
   test("shows a token only what it reaches", async (t) => {
     const { api } = await startApp(t);
     for (const id of ["u1~a", "u1~世界", "u11~a", "u1", "ticket", "ticket2"])

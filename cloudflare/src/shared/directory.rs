@@ -54,6 +54,10 @@ pub struct Query {
 }
 
 impl Summary {
+    fn activity(&self) -> (u64, &str) {
+        (self.updated_at, &self.id)
+    }
+
     /// For the page that follows it.
     pub fn cursor(&self) -> String {
         URL_SAFE_NO_PAD.encode(serde_json::json!([self.updated_at, self.id]).to_string())
@@ -80,16 +84,47 @@ fn shard(number: u8) -> String {
 
 /// The most recently active first.
 pub async fn find(env: &Env, query: Query) -> Reply<Vec<Summary>> {
-    let shards = query
+    let shards: Vec<_> = query
         .ids
         .as_ref()
         .map_or_else(|| (0..SHARDS).map(shard).collect(), |(first, _)| vec![shard_of(first)]);
-    let (limit, message) = (query.limit as usize, Message::Find(query));
-    let mut found =
-        try_join_all(shards.iter().map(|shard| message.ask::<Vec<Summary>>(env, shard, &[]))).await?.concat();
-    found.sort_by(|a, b| (b.updated_at, &b.id).cmp(&(a.updated_at, &a.id)));
-    found.truncate(limit);
-    Ok(found)
+    // A whole page from each shard would mostly be thrown away, so each is first asked for twice its share.
+    let share = query.limit.min(query.limit.saturating_mul(2) / shards.len() as u32 + 4);
+    let mut parts = try_join_all(shards.iter().map(|shard| Part::read(env, shard, &query, share))).await?;
+    loop {
+        let mut page: Vec<_> = parts.iter().flat_map(|part| &part.found).collect();
+        page.sort_by(|a, b| b.activity().cmp(&a.activity()));
+        page.truncate(query.limit as usize);
+        let end = page.last().filter(|_| page.len() == query.limit as usize).map(|last| (*last).clone());
+        let is_short = |part: &Part| part.limit < query.limit && part.may_have_more_before(end.as_ref());
+        if !parts.iter().any(is_short) {
+            return Ok(page.into_iter().cloned().collect());
+        }
+        let short: Vec<_> = parts.extract_if(.., |part| is_short(part)).collect();
+        parts.extend(
+            try_join_all(short.iter().map(|part| Part::read(env, part.shard, &query, query.limit))).await?,
+        );
+    }
+}
+
+/// What one shard has for a page.
+struct Part<'a> {
+    shard: &'a str,
+    limit: u32,
+    found: Vec<Summary>,
+}
+
+impl<'a> Part<'a> {
+    async fn read(env: &Env, shard: &'a str, query: &Query, limit: u32) -> Reply<Self> {
+        let found = Message::Find(Query { limit, ..query.clone() }).ask(env, shard, &[]).await?;
+        Ok(Self { shard, limit, found })
+    }
+
+    /// `end` is the last of the page, if that is full.
+    fn may_have_more_before(&self, end: Option<&Summary>) -> bool {
+        self.found.len() == self.limit as usize
+            && self.found.last().map(Summary::activity) > end.map(Summary::activity)
+    }
 }
 
 pub struct Directory {
