@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
+use std::ops::Range;
 use std::rc::Rc;
 
 use futures::FutureExt;
@@ -91,34 +92,50 @@ impl Object {
             *seen = Seen { events: std::mem::take(&mut seen.events), ..Seen::default() };
             return;
         };
+        // A file may have been edited, so what is imported is remembered but not judged.
+        let is_import = writes.iter().any(|write| match write {
+            Write::Put { key, .. } | Write::DeleteRange(Range { start: key, .. }) => {
+                key.starts_with(keys::IMPORT)
+            }
+            _ => false,
+        });
         for write in writes {
             match write {
-                Write::Append { log, seq, value } => self.check_entry(&mut seen, *log, *seq, value),
+                Write::Append { log, seq, value } => {
+                    self.check_entry(&mut seen, *log, *seq, value, is_import)
+                }
                 Write::Put { key, .. } if key.starts_with(keys::SUBMISSIONS) => {
-                    self.require(seen.landed.insert(key.clone()), || format!("{key} was settled twice"));
+                    self.require(seen.landed.insert(key.clone()) || is_import, || {
+                        format!("{key} was settled twice")
+                    });
                 }
                 _ => {}
             }
         }
     }
 
-    fn check_entry(&self, seen: &mut Seen, log: u32, seq: u64, value: &[u8]) {
+    fn check_entry(&self, seen: &mut Seen, log: u32, seq: u64, value: &[u8], is_import: bool) {
         let last = seen.last_seq.insert(log, seq);
-        self.require(last.is_none_or(|last| seq == last + 1), || format!("entry {seq} follows {last:?}"));
+        self.require(is_import || last.is_none_or(|last| seq == last + 1), || {
+            format!("entry {seq} follows {last:?}")
+        });
         let entry = read_entry(seq, value);
         if let Some(id) = &entry.submission {
             let is_new = seen.landed.insert(format!("{log} {:?} {id}", entry.kind));
-            self.require(is_new, || format!("the input {id} was stored twice"));
+            self.require(is_import || is_new, || format!("the input {id} was stored twice"));
         }
         match entry.kind {
             EntryKind::ToolResult => {
                 let call = seen.open_calls.remove(&(log, entry.call_id.unwrap_or_default()));
-                self.require(call.is_some(), || format!("result {seq} answers no open call"));
+                self.require(is_import || call.is_some(), || format!("result {seq} answers no open call"));
             }
             EntryKind::Error | EntryKind::Custom(_) => {}
             _ => {
                 let open = seen.open_calls.keys().find(|(of, _)| *of == log);
-                self.require(open.is_none(), || format!("entry {seq} came before the result of {open:?}"));
+                self.require(is_import || open.is_none(), || {
+                    format!("entry {seq} came before the result of {open:?}")
+                });
+                seen.open_calls.retain(|(of, _), _| *of != log);
                 seen.open_calls.extend(entry.calls().map(|call| ((log, call.id.clone()), None)));
                 if log == 0 {
                     seen.shown.clear();

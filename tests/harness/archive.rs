@@ -247,6 +247,27 @@ fn a_file_that_is_cut_anywhere_is_refused_and_leaves_nothing() {
 }
 
 #[test]
+fn a_file_with_any_one_entry_removed_goes_on() {
+    for removed in 1..=7 {
+        sim::run(async |world: World| {
+            let chat = shopper(&world);
+            chat.ask("call lookup").await;
+            chat.ask("hello").await;
+            assert_eq!(chat.entries().len(), 7);
+            let (file, entry) = (export(&chat).await, format!(r#"{{"type":"entry","seq":{removed},"#));
+            let mut lines: Vec<_> = file.lines().filter(|line| !line.starts_with(&entry)).collect();
+            lines.pop();
+            let edited = format!("{}\n{{\"type\":\"end\",\"lines\":{}}}", lines.join("\n"), lines.len());
+
+            let copy = import(&world, "copy", edited.as_bytes(), 1000).await.unwrap();
+            assert_eq!(copy.entries().len(), 6);
+            set_paused(&copy, false).await;
+            assert_eq!(text(&copy.ask("again").await), "Re: again", "without entry {removed}");
+        });
+    }
+}
+
+#[test]
 fn a_conversation_that_cannot_be_loaded_is_rescued_by_its_export() {
     sim::run(async |world: World| {
         let chat = world.client("chat");
