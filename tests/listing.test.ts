@@ -95,7 +95,7 @@ describe("the list of conversations", CONCURRENTLY, () => {
       const seen = [];
       for (let cursor = ""; cursor !== null;) {
         const { body } = await api.request("GET", `/v1/conversations?limit=${limit}&cursor=${cursor}`);
-        seen.push(...body.conversations.map(({ id, updated_at }) => ({ id, updated_at })));
+        seen.push(...body.conversations.map(({ id, updated_at }: any) => ({ id, updated_at })));
         cursor = body.next;
       }
       assert.deepEqual(seen, expected);
