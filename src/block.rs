@@ -101,6 +101,7 @@ impl Call {
 }
 
 fn object_from(json: &str) -> Result<Map<String, Value>, String> {
+    crate::limits::check_json("the arguments", json.as_bytes()).map_err(|error| error.message)?;
     match serde_json::from_str(json) {
         Ok(Value::Object(arguments)) => Ok(arguments),
         Ok(_) => Err("the arguments must be a JSON object".into()),

@@ -33,6 +33,8 @@ pub(crate) const NESTED_RESULT: usize = 4 * MIB;
 pub(crate) const CALLS_PER_TURN: usize = 128;
 /// Levels of JSON in tool arguments, schemas, documents and entry data.
 pub const NESTING: usize = 64;
+/// Values in one JSON text from outside. As a tree, each takes far more memory than its text does.
+pub const JSON_NODES: usize = 50_000;
 /// Bytes in a document.
 pub(crate) const DOCUMENT: usize = MIB;
 /// Bytes in a file.
@@ -80,6 +82,34 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
         return Err(Error::invalid(format!("{what} must not be empty or hold control characters")));
     }
     check(&format!("the length of {what}"), name.len(), NAME)
+}
+
+/// Refuses JSON text that has over [`JSON_NODES`] values. Call it before parsing: it allocates nothing.
+pub fn check_json(what: &str, json: &[u8]) -> Result<()> {
+    if json.len() < JSON_NODES {
+        return Ok(());
+    }
+    check(&format!("the number of JSON values in {what}"), json_nodes(json), JSON_NODES)
+}
+
+/// About how many values a JSON text has, and never too few. The text need not be valid.
+pub fn json_nodes(mut json: &[u8]) -> usize {
+    let mut nodes = 1;
+    while let Some((byte, rest)) = json.split_first() {
+        nodes += usize::from(matches!(byte, b',' | b'[' | b'{'));
+        json = if *byte == b'"' { after_string(rest) } else { rest };
+    }
+    nodes
+}
+
+fn after_string(mut json: &[u8]) -> &[u8] {
+    loop {
+        match memchr::memchr2(b'"', b'\\', json).and_then(|at| json.get(at..)) {
+            Some([b'"', rest @ ..]) => return rest,
+            Some([_, _, rest @ ..]) => json = rest,
+            _ => return &[],
+        }
+    }
 }
 
 /// Refuses JSON that nests over [`NESTING`] levels.
