@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Usage;
+
 /// What may be spent in a day, from midnight UTC. Dollars and tokens each use up their share of it.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,6 +30,10 @@ pub struct Amount {
 }
 
 impl Amount {
+    pub(crate) fn of(usage: Usage) -> Self {
+        Self { usd: usage.cost_usd, tokens: usage.unpriced_tokens }
+    }
+
     pub(crate) fn plus(self, other: Self) -> Self {
         Self { usd: (self.usd + other.usd).min(f64::MAX), tokens: self.tokens.saturating_add(other.tokens) }
     }

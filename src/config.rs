@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::model::Provider;
-use crate::{Budget, ContextCache, Extension, LogLevel, Settings};
+use crate::{Budget, ContextCache, Extension, LogLevel, MemoryBudget, Settings};
 
 /// What a conversation runs with. None of it is stored, so a new value reaches old conversations.
 #[derive(Clone)]
@@ -32,11 +32,21 @@ pub struct Config {
     pub cache_warmings: u32,
     /// Holds contexts between turns. Share one among conversations to bound their memory together.
     pub cache: ContextCache,
+    /// Bounds what conversations hold while they work. Share one, made from the shared cache, in a process.
+    pub memory: MemoryBudget,
+    /// Tells one deployed version from another. Work that a new one cut off is not counted as having failed.
+    pub deployment: u32,
+    /// How many of a conversation's HTTP requests may wait for their headers at once. The time that others queue
+    /// does not count against their deadlines. The default is no limit.
+    pub max_connections: usize,
+    /// Whether an id is that of an end user's conversation. See [`Tx::is_end_users`](crate::Tx::is_end_users).
+    pub is_end_users_id: fn(&str) -> bool,
     pub(crate) resources: Vec<Rc<dyn Any>>,
 }
 
 impl Default for Config {
     fn default() -> Self {
+        let cache = ContextCache::default();
         Self {
             defaults: Settings::default(),
             providers: BTreeMap::new(),
@@ -48,7 +58,11 @@ impl Default for Config {
             max_retries: 5,
             approval_timeout: Duration::from_secs(7 * 24 * 3600),
             cache_warmings: 0,
-            cache: ContextCache::default(),
+            memory: MemoryBudget::new(cache.clone()),
+            cache,
+            deployment: 0,
+            max_connections: usize::MAX,
+            is_end_users_id: |_| false,
             resources: Vec::new(),
         }
     }

@@ -8,16 +8,15 @@ use futures::channel::oneshot;
 use futures::future::{Either, select};
 
 use crate::extension::Registry;
-use crate::spend::Reservations;
+use crate::spend::{Leases, Reservations};
 use crate::state::State;
 use crate::state::draft::{self, Drafts};
 use crate::storage::Storage;
 use crate::task::driver::Driver;
+use crate::task::http::Connections;
 use crate::task::kind::Kind;
 use crate::tx::{Change, Committed, Tx};
-use crate::{
-    Approval, Config, ConversationId, Document, Error, Event, Host, Result, Secrets, Settings, Status,
-};
+use crate::{Config, ConversationId, Document, Error, Event, Host, Id, Result, Secrets, Settings, Status};
 
 pub struct Core {
     /// The id that callers chose.
@@ -29,13 +28,17 @@ pub struct Core {
     pub driver: Driver,
     pub drafts: RefCell<Drafts>,
     pub reservations: Reservations,
+    pub leases: Leases,
+    pub connections: Connections,
+    /// An idle conversation's deletion hooks are running.
+    pub is_deleting: Cell<bool>,
     /// Names this opening in the shared context cache.
     pub instance: u64,
     storage: Box<dyn Storage>,
     /// `None` before the first use, and after a failed commit left memory ahead of storage.
     state: RefCell<Option<State>>,
     drafts_loaded: Cell<bool>,
-    announced: RefCell<Option<(Status, Vec<Approval>)>>,
+    announced: RefCell<Option<(Status, Vec<Id>, bool)>>,
     waiters: RefCell<Vec<oneshot::Sender<()>>>,
 }
 
@@ -57,6 +60,9 @@ impl Core {
             driver: Driver::default(),
             drafts: RefCell::default(),
             reservations: Reservations::default(),
+            leases: Leases::default(),
+            connections: Connections::default(),
+            is_deleting: Cell::new(false),
             storage,
             state: RefCell::new(None),
             drafts_loaded: Cell::new(false),
@@ -114,6 +120,7 @@ impl Core {
         self.driver.cancel_all();
         self.drafts.borrow_mut().clear();
         self.drafts_loaded.set(false);
+        self.leases.clear();
         self.config.cache.forget(self.instance);
         self.announced.take();
         self.state.take();
@@ -134,6 +141,8 @@ impl Core {
                     self.config.cache.append((self.instance, of), entry);
                     self.emit(of, &Event::Entry { entry });
                 }
+                Change::ApprovalRequested(approval) => self.host.emit(&Event::ApprovalRequested { approval }),
+                Change::ApprovalClosed(id) => self.host.emit(&Event::ApprovalClosed { id: *id }),
                 Change::Log(level, line) => self.host.log(*level, line),
                 Change::Queued(submission) => self.emit(of, &Event::Queued { submission }),
                 Change::Settled(submission) => self.emit(of, &Event::Settled { submission }),
@@ -151,7 +160,9 @@ impl Core {
 
     fn announce_status(&self) {
         let Ok(mut state) = self.state() else { return };
-        let current = (state.status(ConversationId::ROOT), state.approvals());
+        let (approvals, more_approvals) = state.oldest_approvals();
+        let ids = approvals.iter().map(|approval| approval.id).collect();
+        let current = (state.status(ConversationId::ROOT), ids, more_approvals);
         if state.live_root().is_err() || self.announced.borrow().as_ref() == Some(&current) {
             return;
         }
@@ -159,7 +170,8 @@ impl Core {
         drop(state);
         self.host.emit(&Event::Status {
             status: current.0,
-            approvals: &current.1,
+            approvals: &approvals,
+            more_approvals,
             usage: usage.unwrap_or_default(),
         });
         self.announced.replace(Some(current));

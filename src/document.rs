@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::state::document::{stored, typed};
+use crate::state::document::{stored, to_store, typed};
 use crate::state::keys;
 use crate::storage::SEQ_END;
 use crate::tx::{Change, Tx};
@@ -76,6 +76,7 @@ impl Tx<'_> {
             let seq = self.state.head(self.core.storage(), of)?.last_seq;
             let value = json::encode(&edit.after)?;
             limits::check("the size of a document", value.len(), limits::DOCUMENT)?;
+            let value = to_store(self.storage(), of, &name, seq, value)?;
             self.put_bytes(keys::document(of, &name, seq), value);
             let patch = json_patch::diff(&edit.before, &edit.after);
             self.changes.push((of, Change::Document { name, patch }));

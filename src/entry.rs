@@ -114,6 +114,12 @@ pub(crate) const BYTES_PER_TOKEN: usize = 3;
 /// A call's id, and the note that stands in for its result if a rewind or a fork has hidden that.
 pub(crate) const BYTES_PER_CALL: usize = 48;
 const TOKENS_PER_IMAGE: usize = 1600;
+/// What an allocator adds to a small allocation.
+const ALLOCATION: usize = 16;
+/// A value in a tree, with its key and the spare capacity of what holds it.
+const JSON_NODE: usize = 2 * size_of::<Value>();
+/// The kind of the entry that tells the model which calls a rewind hid.
+pub(crate) const HIDDEN_CALLS: &str = "everturn.hidden_calls";
 
 /// How much room something takes in memory and in a request.
 #[derive(Debug, Clone, Copy, Default)]
@@ -121,7 +127,7 @@ pub(crate) struct Size {
     pub text: usize,
     pub images: usize,
     pub image_bytes: usize,
-    /// Signatures and the like, which take memory but no tokens.
+    /// What takes memory but no tokens: signatures, and the structures around the text.
     pub replay: usize,
 }
 
@@ -162,6 +168,11 @@ impl Entry {
         Self { error: Some(error), task, ..Self::new(EntryKind::Error, Vec::new()) }
     }
 
+    /// Whether it is an extension's own, and so never part of a model's context.
+    pub(crate) fn is_record(&self) -> bool {
+        matches!(&self.kind, EntryKind::Custom(kind) if kind != HIDDEN_CALLS)
+    }
+
     /// Whether it changes which earlier entries the model sees.
     pub(crate) fn reshapes_context(&self) -> bool {
         matches!(self.kind, EntryKind::Compaction | EntryKind::Reset | EntryKind::Rewind)
@@ -174,13 +185,20 @@ impl Entry {
             EntryKind::Compaction | EntryKind::Reset => LEAD_OF_A_SUMMARY_OR_NOTE,
             _ => self.author.as_ref().map_or(0, String::len),
         };
-        let mut size = Size { text: ROLE_AND_FRAMING + lead, ..Size::default() };
+        let labels = [&self.submission, &self.model, &self.call_id, &self.tool].into_iter().flatten();
+        let structure = size_of::<Self>()
+            + self.content.len() * (size_of::<Block>() + ALLOCATION)
+            + labels.map(|label| label.len() + ALLOCATION).sum::<usize>()
+            + self.error.as_ref().map_or(0, |error| error.message.len())
+            + self.data.as_ref().map_or(0, json_memory);
+        let mut size = Size { text: ROLE_AND_FRAMING + lead, replay: structure, ..Size::default() };
         for block in &self.content {
-            size.replay += block.replay().map_or(0, json_size);
+            size.replay += block.replay().map_or(0, json_memory);
             match block {
                 Block::Text { text, .. } | Block::Thinking { text, .. } => size.text += text.len(),
                 Block::ToolCall(call) => {
-                    size.text += BYTES_PER_CALL + call.name.len() + fields_size(&call.arguments)
+                    size.text += BYTES_PER_CALL + call.name.len() + fields_size(&call.arguments);
+                    size.replay += call.arguments.values().map(nodes).sum::<usize>() * JSON_NODE;
                 }
                 Block::Image(image) => {
                     size.add(Size { images: 1, image_bytes: image.data.len(), ..Size::default() })
@@ -192,12 +210,25 @@ impl Entry {
             let tools =
                 prompt.tools.iter().map(|t| t.name.len() + t.description.len() + json_size(&t.parameters));
             size.text += sections.chain(tools).sum::<usize>();
+            size.replay += prompt.tools.iter().map(|tool| nodes(&tool.parameters)).sum::<usize>() * JSON_NODE;
         }
         size
     }
 }
 
-fn fields_size(fields: &serde_json::Map<String, Value>) -> usize {
+fn json_memory(value: &Value) -> usize {
+    json_size(value) + nodes(value) * JSON_NODE
+}
+
+fn nodes(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(nodes).sum(),
+        Value::Object(fields) => fields.values().map(nodes).sum(),
+        _ => 0,
+    }
+}
+
+pub(crate) fn fields_size(fields: &serde_json::Map<String, Value>) -> usize {
     fields.iter().map(|(name, value)| name.len() + 4 + json_size(value)).sum()
 }
 

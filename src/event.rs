@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use crate::model::Usage;
-use crate::{Approval, ConversationId, Entry, Settings, Status, Submission};
+use crate::{Approval, ConversationId, Entry, Id, Settings, Status, Submission};
 
 /// A change, for clients. All but the three kinds of streamed text follow a commit.
 #[derive(Debug, Clone, Serialize)]
@@ -21,8 +21,19 @@ pub enum Event<'a> {
     Queued { submission: &'a Submission },
     /// A submission is `done` or `unanswered`.
     Settled { submission: &'a Submission },
-    /// The status or the open approvals changed.
-    Status { status: Status, approvals: &'a [Approval], usage: Usage },
+    /// The status changed, or the oldest open approvals did. With `more_approvals` there are others, which were
+    /// left out for their size.
+    Status {
+        status: Status,
+        approvals: &'a [Approval],
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        more_approvals: bool,
+        usage: Usage,
+    },
+    /// Something has begun to wait for a person.
+    ApprovalRequested { approval: &'a Approval },
+    /// An approval was answered, has lapsed or was withdrawn.
+    ApprovalClosed { id: Id },
     /// The settings changed.
     Settings { settings: &'a Settings },
     /// A document changed by this JSON Patch. One that was never written starts as `null`.

@@ -70,11 +70,17 @@ impl Response {
 
     /// Reads the body, and stops after the piece that takes it past `limit` bytes.
     pub async fn read(&mut self, limit: usize) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        // A buffer that doubles would take up to three times as much.
+        let length = self.header("content-length").and_then(|length| length.parse::<usize>().ok());
+        let mut bytes = Vec::with_capacity(length.unwrap_or(0).min(limit));
         while bytes.len() <= limit
             && let Some(piece) = self.body.next().await
         {
-            bytes.extend(piece?);
+            let piece = piece?;
+            if bytes.len() + piece.len() > bytes.capacity() {
+                bytes.reserve_exact(piece.len() + bytes.len().min(limit.saturating_sub(bytes.len())));
+            }
+            bytes.extend(piece);
         }
         Ok(bytes)
     }

@@ -13,7 +13,9 @@ impl Image {
     /// Refuses what a provider would, and corrects the media type, which providers compare with the data.
     pub(crate) fn check(&mut self) -> Result<()> {
         limits::check("the size of an image in base64", self.data.len(), limits::IMAGE)?;
-        self.data.retain(|c| !c.is_ascii_whitespace());
+        if self.data.bytes().any(|byte| byte.is_ascii_whitespace()) {
+            self.data.retain(|c| !c.is_ascii_whitespace());
+        }
         let file = STANDARD
             .decode(&self.data)
             .map_err(|error| Error::invalid(format!("an image's data is not base64: {error}")))?;

@@ -18,6 +18,7 @@ mod config;
 mod conversation;
 mod core;
 mod document;
+mod end_user;
 mod entry;
 mod error;
 mod event;
@@ -30,6 +31,7 @@ mod image;
 mod json;
 pub mod limits;
 mod log;
+mod memory;
 pub mod model;
 mod note;
 mod peer;
@@ -65,11 +67,13 @@ pub use extension::{Exposure, Extension, Failure, IntoOutput, Outgoing, Routing,
 pub use fork::{FileInfo, Page, PageRequest, resolve_path};
 pub use host::{Host, LogLevel, Peer, Wake};
 pub use id::{ConversationId, Id};
+pub use json::encode as encode_json;
+pub use memory::{Clock, MemoryBudget, Permit};
 pub use secrets::{MaskedStream, Secrets};
 pub use settings::Settings;
 pub use spend::{budget_spent, serve_budget};
 pub use task::{Cx, Handle, Next, Signal, Task};
-pub use text::clip;
+pub use text::{clip, quote_if_headed};
 pub use tx::Tx;
 
 /// What an extension's author needs. The derives also need `serde` and `schemars` as dependencies.

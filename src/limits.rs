@@ -11,6 +11,8 @@ const MIB: usize = 1024 * KIB;
 
 /// Bytes of text in one message.
 pub const MESSAGE_TEXT: usize = 2 * MIB;
+/// Blocks in one message.
+pub const MESSAGE_BLOCKS: usize = 1000;
 /// Bytes of base64 in one image. This and the side are the lowest limits of any provider.
 pub const IMAGE: usize = 5 * MIB;
 /// Pixels along either side of an image.
@@ -35,6 +37,8 @@ pub(crate) const CALLS_PER_TURN: usize = 128;
 pub const NESTING: usize = 64;
 /// Values in one JSON text from outside. As a tree, each takes far more memory than its text does.
 pub const JSON_NODES: usize = 50_000;
+/// Bytes of one string in JSON from outside, once it is quoted.
+const JSON_STRING: usize = 12 * MIB;
 /// Bytes in a document.
 pub(crate) const DOCUMENT: usize = MIB;
 /// Bytes in a file.
@@ -44,9 +48,11 @@ pub const PATH: usize = KIB;
 /// Files under a directory that is listed.
 pub const LISTED_FILES: usize = 50_000;
 /// Bytes in a signal's value.
-pub(crate) const SIGNAL: usize = 256 * KIB;
+pub const SIGNAL: usize = 256 * KIB;
 /// Live tasks in a conversation and its sub-agents.
 pub(crate) const TASKS: usize = 10_000;
+/// Bytes of its ancestors' entries that a fork stores a copy of. If its context is larger, it asks them again.
+pub const INHERITED_COPY: usize = 128 * KIB;
 /// Forks of forks.
 pub(crate) const FORK_DEPTH: usize = 64;
 /// Sub-agents of sub-agents.
@@ -57,11 +63,13 @@ pub const PAGE_LENGTH: usize = 1000;
 pub const PAGE_BYTES: usize = 4 * MIB;
 /// Bytes in one line of a file that is imported.
 pub(crate) const IMPORT_LINE: usize = 32 * MIB;
+/// JSON values in one line of a file that is imported.
+pub(crate) const IMPORT_NODES: usize = 250_000;
 /// Bytes of images sent to a model. Older images are replaced by a note.
 pub(crate) const CONTEXT_IMAGE_BYTES: usize = 12 * MIB;
 /// Images sent to a model. Providers lower their size limit above this count.
 pub(crate) const CONTEXT_IMAGES: usize = 20;
-/// Bytes of text held as a model's context. Compaction starts at half of this, whatever the window.
+/// Bytes that a model's context takes in memory, images aside. Compaction starts at half of this, whatever the window.
 pub(crate) const CONTEXT_TEXT: usize = 8 * MIB;
 /// Model requests in one run, unless `max_turns` says otherwise.
 pub const DEFAULT_MAX_TURNS: u32 = 50;
@@ -89,7 +97,26 @@ pub fn check_json(what: &str, json: &[u8]) -> Result<()> {
     if json.len() < JSON_NODES {
         return Ok(());
     }
-    check(&format!("the number of JSON values in {what}"), json_nodes(json), JSON_NODES)
+    check(&format!("the number of JSON values in {what}"), json_nodes(json), JSON_NODES)?;
+    check_json_strings(what, json)
+}
+
+/// Refuses JSON text with a string that is longer than any which can be used. A parser's error quotes a string in
+/// full and with escapes, and that alone could fill the memory.
+pub fn check_json_strings(what: &str, mut json: &[u8]) -> Result<()> {
+    let quoted_size = |byte: &u8| match byte {
+        0x7f => 6,
+        0x80.. | b'\\' => 4,
+        _ => 1,
+    };
+    while json.len() > JSON_STRING / 6
+        && let Some(string) = memchr::memchr(b'"', json).and_then(|at| json.get(at + 1..))
+    {
+        json = after_string(string);
+        let size = string.iter().take(string.len() - json.len()).map(quoted_size).sum();
+        check(&format!("the size of a string in {what}, with its escapes"), size, JSON_STRING)?;
+    }
+    Ok(())
 }
 
 /// About how many values a JSON text has, and never too few. The text need not be valid.

@@ -15,6 +15,7 @@ impl Core {
         let unavailable =
             |error: Error| Error::new(ErrorCode::Unavailable, format!("{peer:?} did not answer: {error}"));
         let reply = self.host.call(peer, json::encode(message)?).await.map_err(unavailable)?;
+        self.config.memory.make_room(2 * reply.len());
         json::decode::<Result<T>>("its reply", reply).map_err(unavailable)?
     }
 }

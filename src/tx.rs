@@ -1,7 +1,7 @@
 //! A commit being built.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
 use serde::Serialize;
@@ -14,8 +14,8 @@ use crate::state::record::{Origin, TaskRecord};
 use crate::state::{Head, Life, Root, State, keys, no_conversation};
 use crate::storage::{LOG_END, Scan, Storage, Write};
 use crate::{
-    Block, ConversationId, Document, Entry, EntryKind, Error, ErrorCode, Id, Result, Settings, Submission,
-    json, limits,
+    Approval, Block, ConversationId, Document, Entry, EntryKind, Error, ErrorCode, Id, Result, Settings,
+    Submission, json, limits,
 };
 
 /// Changes to entries, documents and tasks that are stored together or not at all.
@@ -32,6 +32,7 @@ pub struct Tx<'a> {
     pub(crate) now: u64,
     /// Whether `state` has been changed.
     pub(crate) is_dirty: bool,
+    pub(crate) is_new: bool,
     pub(crate) edits: BTreeMap<(ConversationId, String), Edit>,
     pub(crate) changes: Vec<(ConversationId, Change)>,
     /// Tasks that may be able to move on.
@@ -44,7 +45,8 @@ pub struct Tx<'a> {
     records: BTreeMap<String, Option<Vec<u8>>>,
     root_changed: bool,
     changed_heads: BTreeSet<ConversationId>,
-    changed_tasks: BTreeSet<Id>,
+    /// Each with the approval that it waited for before this commit.
+    changed_tasks: BTreeMap<Id, Option<Id>>,
 }
 
 /// Something to tell clients once it is stored.
@@ -52,6 +54,8 @@ pub(crate) enum Change {
     Entry(Rc<Entry>),
     Queued(Submission),
     Settled(Submission),
+    ApprovalRequested(Approval),
+    ApprovalClosed(Id),
     Log(crate::LogLevel, String),
     Document { name: String, patch: json_patch::Patch },
 }
@@ -68,6 +72,11 @@ impl<'a> Tx<'a> {
     /// The conversation that this acts on.
     pub fn conversation(&self) -> ConversationId {
         self.conversation
+    }
+
+    /// Whether this commit creates the conversation.
+    pub fn is_new(&self) -> bool {
+        self.is_new
     }
 
     /// The time of this commit, in milliseconds since 1970.
@@ -161,6 +170,7 @@ impl<'a> Tx<'a> {
             origin: Origin::default(),
             now: core.host.now(),
             is_dirty: false,
+            is_new: false,
             edits: BTreeMap::new(),
             changes: Vec::new(),
             unsettled: BTreeSet::new(),
@@ -171,7 +181,7 @@ impl<'a> Tx<'a> {
             records: BTreeMap::new(),
             root_changed: false,
             changed_heads: BTreeSet::new(),
-            changed_tasks: BTreeSet::new(),
+            changed_tasks: BTreeMap::new(),
         }
     }
 
@@ -187,7 +197,7 @@ impl<'a> Tx<'a> {
     /// Creates the conversation if there is none.
     pub(crate) fn ensure_root(&mut self) -> Result<()> {
         if self.state.root.is_none() {
-            self.state.root = Some(Root::new(self.new_id(), self.now));
+            (self.state.root, self.is_new) = (Some(Root::new(self.new_id(), self.now)), true);
             self.root_mut()?;
         }
         if self.state.root.as_ref().is_some_and(|root| root.life == Life::Importing) {
@@ -251,7 +261,7 @@ impl<'a> Tx<'a> {
 
     pub(crate) fn insert_task(&mut self, id: Id, task: TaskRecord) {
         self.is_dirty = true;
-        self.changed_tasks.insert(id);
+        self.changed_tasks.entry(id).or_default();
         self.unsettled.insert(id);
         self.state.tasks.insert(id, task);
     }
@@ -259,7 +269,7 @@ impl<'a> Tx<'a> {
     pub(crate) fn remove_task(&mut self, id: Id) -> Option<TaskRecord> {
         let task = self.state.tasks.remove(id)?;
         self.is_dirty = true;
-        self.changed_tasks.insert(id);
+        self.changed_tasks.entry(id).or_insert_with(|| task.approval().map(|approval| approval.id));
         Some(task)
     }
 
@@ -286,11 +296,15 @@ impl<'a> Tx<'a> {
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let bytes = match self.records.get(key) {
-            Some(pending) => pending.clone(),
-            None => self.storage().record(key)?,
-        };
-        bytes.map(|bytes| json::decode(key, bytes)).transpose()
+        match self.records.get(key) {
+            Some(pending) => pending.as_ref().map(|bytes| json::decode(key, bytes)).transpose(),
+            None => self.storage().record(key)?.map(|bytes| json::decode(key, bytes)).transpose(),
+        }
+    }
+
+    /// The records of a family that this commit has written.
+    pub(crate) fn pending(&self, keys: Range<String>) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+        self.records.range(keys).filter_map(|(key, value)| Some((key, value.as_ref()?)))
     }
 
     pub(crate) fn last_record(
@@ -331,7 +345,13 @@ impl<'a> Tx<'a> {
             let value = self.state.head(self.core.storage(), of)?.checkpoint()?;
             self.put_bytes(keys::head(of), value);
         }
-        for id in std::mem::take(&mut self.changed_tasks) {
+        for (id, before) in std::mem::take(&mut self.changed_tasks) {
+            let approval = self.state.tasks.get(id).and_then(TaskRecord::approval);
+            if before != approval.map(|approval| approval.id) {
+                let requested = approval.cloned().map(Change::ApprovalRequested);
+                let changes = before.map(Change::ApprovalClosed).into_iter().chain(requested);
+                self.changes.extend(changes.map(|change| (ConversationId::ROOT, change)));
+            }
             let value = self.state.tasks.get(id).map(json::encode).transpose()?;
             self.records.insert(keys::of(keys::TASKS, id), value);
         }

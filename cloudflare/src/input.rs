@@ -1,33 +1,124 @@
-//! Bounds on what clients send, by any route.
+//! Reading what clients send, by any route, within its limit and the memory budget.
 
-use everturn::limits;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use everturn::{Permit, limits};
 use futures::StreamExt;
+use js_sys::{JsString, Uint8Array};
+use wasm_bindgen::{JsCast, JsValue};
 use worker::Request;
 
-use crate::platform::Body;
+use crate::memory;
+use crate::platform::{self, Body};
 use crate::reply::{Refusal, Reply};
 
-/// Bytes in a request's body or a WebSocket message.
-const BODY_LIMIT: usize = 16 * 1024 * 1024;
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+/// Bytes in a body or a WebSocket frame that holds a message.
+pub const LARGEST_BODY: usize = 16 * MIB;
+/// Bytes in the body of a route that takes a few short fields.
+pub const SMALL_BODY: usize = 64 * KIB;
+/// A value in parsed JSON takes about this much memory.
+const NODE_BYTES: usize = 128;
+/// An upload that falls behind this pace makes way if its room is needed.
+const SLOWEST_BYTES_PER_MS: u64 = 256;
+const HEAD_START_MS: u64 = 3000;
 
-pub async fn read_body(request: &Request) -> Reply<Vec<u8>> {
-    let declared = request.headers().get("content-length")?.and_then(|length| length.parse::<u64>().ok());
-    check_size(declared.map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX)))?;
-    let (mut body, mut bytes) = (Body::new(request.inner().body(), None)?, Vec::new());
-    while let Some(piece) = body.next().await {
-        bytes.extend(piece?);
-        check_size(bytes.len())?;
-    }
-    Ok(bytes)
+/// A body, and the permit to keep it or what is made of it.
+pub struct Received {
+    pub bytes: Vec<u8>,
+    /// `None` if there is nothing to count, or the sender counts it.
+    pub permit: Option<Permit>,
 }
 
-pub fn check_size(bytes: usize) -> Reply<()> {
-    if bytes > BODY_LIMIT {
-        return Err(Refusal::new(
-            413,
-            "too_large",
-            format!("the body is over the limit of {BODY_LIMIT} bytes"),
-        ));
+impl Received {
+    /// Refuses JSON that would take too much memory once parsed, and counts what it will take.
+    pub fn checked_json(self) -> Reply<Self> {
+        if self.bytes.len() > KIB {
+            limits::check_json("the body", &self.bytes)?;
+            let parsed = self.bytes.len() + limits::json_nodes(&self.bytes) * NODE_BYTES;
+            if self.permit.as_ref().is_some_and(|permit| !permit.try_hold(parsed, platform::now())) {
+                return Err(Permit::refusal().into());
+            }
+            memory::budget().make_room(2 * self.bytes.len());
+        }
+        Ok(self)
+    }
+}
+
+/// The length that a request declares, which must be within `limit`.
+pub fn declared_length(request: &Request, limit: usize) -> Reply<Option<usize>> {
+    let length = request.headers().get("content-length")?.and_then(|length| length.parse::<u64>().ok());
+    let length = length.map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    check_size(length.unwrap_or(0), limit).map(|()| length)
+}
+
+pub async fn read_json(request: &Request, limit: usize) -> Reply<Received> {
+    read_body(request, limit).await?.checked_json()
+}
+
+pub async fn read_body(request: &Request, limit: usize) -> Reply<Received> {
+    let declared = declared_length(request, limit)?;
+    let Some(stream) = request.inner().body().filter(|_| declared != Some(0)) else {
+        return Ok(Received { bytes: Vec::new(), permit: None });
+    };
+    // The budget can empty this, since the runtime may abandon a request without dropping it.
+    let buffer = Rc::new(RefCell::new(Some(Vec::new())));
+    let lapsed = Rc::downgrade(&buffer);
+    let permit =
+        memory::budget().permit().on_lapse(move || drop(lapsed.upgrade().map(|buffer| buffer.take())));
+    let (mut body, mut room, mut began) = (Body::new(Some(stream), None)?, 0, 0);
+    let mut wanted = declared.unwrap_or(SMALL_BODY.min(limit));
+    let mut piece = Vec::new();
+    loop {
+        if wanted > room {
+            memory::hold(&permit, wanted).await?;
+            (room, began) = (wanted, platform::now());
+        }
+        let read = buffer.borrow_mut().as_mut().map(|bytes| {
+            bytes.reserve_exact(room - bytes.len());
+            bytes.append(&mut piece);
+            bytes.len()
+        });
+        let read = read.ok_or_else(Permit::refusal)?;
+        permit.lapse_at(began + HEAD_START_MS + read as u64 / SLOWEST_BYTES_PER_MS);
+        let Some(next) = body.next().await else { break };
+        piece = next?;
+        check_size(read + piece.len(), limit)?;
+        // With no length declared, a body that turns out not to be small may be as large as the limit.
+        wanted = if read + piece.len() > room { limit } else { room };
+    }
+    let mut bytes = buffer.take().ok_or_else(Permit::refusal)?;
+    bytes.shrink_to_fit();
+    permit.force(bytes.len(), platform::now());
+    Ok(Received { bytes, permit: Some(permit) })
+}
+
+/// A WebSocket frame, which is refused before it is copied if it is too large.
+pub fn frame_bytes(frame: &JsValue) -> Reply<Vec<u8>> {
+    let bytes = match frame.dyn_ref::<JsString>() {
+        Some(text) if text.length() as usize <= SMALL_BODY => return Ok(String::from(text).into_bytes()),
+        Some(text) => check_size(text.length() as usize, LARGEST_BODY).map(|()| platform::utf8(text))?,
+        None => Uint8Array::new(frame),
+    };
+    check_size(bytes.length() as usize, LARGEST_BODY)?;
+    memory::budget().make_room(3 * bytes.length() as usize);
+    Ok(bytes.to_vec())
+}
+
+/// Counts a frame. It has arrived already, so it cannot wait for room.
+pub fn hold_frame(bytes: Vec<u8>) -> Reply<Received> {
+    let permit = memory::budget().permit();
+    if !permit.try_hold(bytes.len() + KIB, platform::now()) {
+        return Err(Permit::refusal().into());
+    }
+    Received { bytes, permit: Some(permit) }.checked_json()
+}
+
+pub fn check_size(bytes: usize, limit: usize) -> Reply<()> {
+    if bytes > limit {
+        return Err(Refusal::new(413, "too_large", format!("the body is over the limit of {limit} bytes")));
     }
     Ok(())
 }

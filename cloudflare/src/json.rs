@@ -1,11 +1,13 @@
 //! Reading JSON that people wrote, with errors that say where it is wrong.
 
+use std::fmt::{self, Write};
+
 use everturn::{Error, Result};
-use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Visitor};
 use serde_json::Value;
 
 /// An empty text is an empty object.
-pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_end();
     // Serde would fill a struct from a list, field by field.
     if bytes.trim_ascii_start().starts_with(b"[") && !fields_of::<T>().is_empty() {
@@ -24,15 +26,27 @@ pub fn convert<T: DeserializeOwned>(value: Value) -> Result<T> {
 }
 
 fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
-    if error.inner().is_data() {
-        Error::invalid(error)
-    } else {
-        Error::invalid(format!("not valid JSON: {}", error.inner()))
+    let mut message = Excerpt(String::new());
+    let _ = match error.inner().is_data() {
+        true => write!(message, "{error}"),
+        false => write!(message, "not valid JSON: {}", error.inner()),
+    };
+    Error::invalid(message.0)
+}
+
+/// Takes the start of each long piece, since an error quotes whatever was wrong in full.
+struct Excerpt(String);
+
+impl fmt::Write for Excerpt {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        const LONGEST: usize = 2048;
+        self.0 += &everturn::clip(piece, LONGEST);
+        Ok(())
     }
 }
 
 /// The names of a struct's fields. Any other type has none.
-pub fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
+pub fn fields_of<'a, T: Deserialize<'a>>() -> &'static [&'static str] {
     let mut fields: &[&str] = &[];
     drop(T::deserialize(Probe(&mut fields)));
     fields

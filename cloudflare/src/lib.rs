@@ -20,6 +20,7 @@
 
 mod access;
 mod attach;
+mod backlog;
 mod chat;
 mod codemode;
 mod config;
@@ -28,6 +29,7 @@ mod input;
 mod json;
 mod library;
 mod mcp;
+mod memory;
 mod object;
 mod operate;
 mod operation;
@@ -59,9 +61,8 @@ macro_rules! export_objects {
         const EVERTURN_SETUP: $crate::Setup = $setup;
 
         mod everturn_objects {
-            use ::worker::{
-                DurableObject, Env, Request, Response, Result, State, WebSocket, WebSocketIncomingMessage,
-            };
+            use ::worker::wasm_bindgen::prelude::*;
+            use ::worker::{DurableObject, Env, Request, Response, Result, State, web_sys};
 
             $crate::export_class!(Conversation, ConversationObject, super::EVERTURN_SETUP);
             $crate::export_class!(Shared, SharedObject);
@@ -74,7 +75,7 @@ macro_rules! export_objects {
 #[macro_export]
 macro_rules! export_class {
     ($class:ident, $object:ident $(, $setup:expr)?) => {
-        #[::worker::durable_object]
+        #[::worker::durable_object(alarm)]
         pub struct $class($crate::$object);
 
         impl DurableObject for $class {
@@ -90,29 +91,28 @@ macro_rules! export_class {
                 self.0.alarm().await
             }
 
-            async fn websocket_message(
-                &self,
-                socket: WebSocket,
-                message: WebSocketIncomingMessage,
-            ) -> Result<()> {
-                self.0.message(&socket, message).await;
-                Ok(())
             }
 
-            async fn websocket_close(
-                &self,
-                socket: WebSocket,
-                _: usize,
-                _: String,
-                _: bool,
-            ) -> Result<()> {
-                self.0.disconnect(&socket);
-                Ok(())
+        // The usual bindings copy a frame into wasm memory before anything can refuse it.
+        #[wasm_bindgen(
+            wasm_bindgen = ::worker::wasm_bindgen,
+            wasm_bindgen_futures = ::worker::wasm_bindgen_futures,
+            js_sys = ::worker::js_sys
+        )]
+        impl $class {
+            #[wasm_bindgen(js_name = webSocketMessage)]
+            pub async fn on_message(&self, socket: web_sys::WebSocket, frame: JsValue) {
+                self.0.message(&socket.into(), frame).await;
             }
 
-            async fn websocket_error(&self, socket: WebSocket, _: ::worker::Error) -> Result<()> {
-                self.0.disconnect(&socket);
-                Ok(())
+            #[wasm_bindgen(js_name = webSocketClose)]
+            pub fn on_close(&self, socket: web_sys::WebSocket) {
+                self.0.disconnect(&socket.into());
+            }
+
+            #[wasm_bindgen(js_name = webSocketError)]
+            pub fn on_error(&self, socket: web_sys::WebSocket) {
+                self.0.disconnect(&socket.into());
             }
         }
     };

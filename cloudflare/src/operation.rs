@@ -1,11 +1,13 @@
 //! What the Worker asks of a conversation's object. Only code with the binding can ask, so the object
 //! trusts it.
 
-use everturn::{ConversationId, Id};
+use everturn::{ConversationId, Id, limits};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use worker::{Env, Response};
+use worker::Env;
 
-use crate::access::{Caller, Right};
+use crate::access::{Caller, Right, misses};
+use crate::input::{KIB, LARGEST_BODY, SMALL_BODY};
 use crate::reply::Reply;
 use crate::stub::{self, Payload};
 
@@ -108,6 +110,11 @@ pub enum Upkeep {
     },
     Check,
     CheckConfig,
+    /// Deletes it if this user created it. Answered with their [`Part`](crate::shared::user::Part) in it.
+    Forget {
+        user: String,
+        visit: crate::shared::user::Visit,
+    },
     /// Answered with why it is in use, or `null`.
     Collect {
         since: u64,
@@ -131,16 +138,73 @@ pub enum Watcher {
 
 impl Operation {
     /// The caller must have been authorized for it.
-    pub async fn send(
+    pub async fn send(&self, env: &Env, caller: &Caller, conversation: &str, body: &[u8]) -> Reply {
+        self.send_with(env, caller, conversation, Payload::Bytes(body)).await
+    }
+
+    pub async fn send_with(
         &self,
         env: &Env,
         caller: &Caller,
         conversation: &str,
-        body: &[u8],
-    ) -> worker::Result<Response> {
-        let payload =
-            if matches!(self, Self::Watch { .. }) { Payload::Upgrade } else { Payload::Bytes(body) };
-        stub::send(env, BINDING, conversation, &(self, caller), payload).await
+        payload: Payload<'_>,
+    ) -> Reply {
+        let payload = if matches!(self, Self::Watch { .. }) { Payload::Upgrade } else { payload };
+        if let Some(grant) = caller.grant() {
+            misses::check(env, &grant.user, conversation).await?;
+        }
+        let is_repeatable = || self.is_repeatable(payload);
+        let response =
+            stub::send(env, BINDING, conversation, &(self, caller), payload, &is_repeatable).await?;
+        caller.grant().inspect(|grant| misses::note(&grant.user, &response));
+        Ok(response)
+    }
+
+    /// The most bytes in its body.
+    pub fn body_limit(&self, caller: &Caller) -> usize {
+        use McpOperation::{Begin, Choose, Open};
+        match self {
+            Self::Submit | Self::SubmitInput | Self::ChatSend | Self::Slack => LARGEST_BODY,
+            Self::Upkeep(Upkeep::Import { .. }) => LARGEST_BODY,
+            Self::Upload(_) => limits::FILE,
+            // JSON takes more bytes than the text in it.
+            Self::Reset | Self::Mcp(Begin) => 3 * limits::MESSAGE_TEXT,
+            Self::Configure | Self::ForkFrom(_) if caller.grant().is_some() => SMALL_BODY,
+            Self::Configure | Self::ForkFrom(_) | Self::Mcp(Open | Choose(_)) => 3 * limits::INSTRUCTIONS,
+            Self::Signal { .. } | Self::SetSchedule(_) | Self::Upkeep(Upkeep::Check) => limits::SIGNAL + KIB,
+            _ => SMALL_BODY,
+        }
+    }
+
+    pub fn takes_json(&self) -> bool {
+        !matches!(self, Self::Upload(_) | Self::Upkeep(Upkeep::Import { .. } | Upkeep::Export))
+    }
+
+    /// Whether it has no effect, or none that a second time would add to.
+    pub fn only_reads(&self) -> bool {
+        use Operation as Op;
+        matches!(self, Op::View(_) | Op::Submission(_) | Op::Entries { .. } | Op::Watch { .. } | Op::Tasks)
+            || matches!(self, Op::ListFiles(_) | Op::Download(_) | Op::Peer | Op::Upkeep(Upkeep::Export))
+            || matches!(self, Op::ChatCurrent | Op::ChatStanding(_) | Op::ChatMessages { .. })
+    }
+
+    /// Whether it can be sent again when nobody knows if it arrived.
+    fn is_repeatable(&self, payload: Payload<'_>) -> bool {
+        #[derive(Deserialize)]
+        struct Named {
+            request_id: Option<IgnoredAny>,
+        }
+        match (self, payload) {
+            (_, Payload::BodyOf(_)) => false,
+            (
+                Self::Submit | Self::SubmitInput | Self::Reset | Self::Rewind,
+                Payload::Bytes(body) | Payload::Counted(body),
+            ) => serde_json::from_slice(body).is_ok_and(|named: Named| named.request_id.is_some()),
+            (Self::Signal { idempotency_key, .. }, _) => idempotency_key.is_some(),
+            (Self::Configure | Self::SetPaused(_) | Self::ForkFrom(_) | Self::Decide(_), _) => true,
+            (Self::Delete | Self::ChatSend | Self::Slack, _) => true,
+            _ => self.only_reads(),
+        }
     }
 }
 

@@ -7,6 +7,9 @@ use worker::{Response, ResponseBuilder};
 
 pub type Reply<T = Response> = Result<T, Refusal>;
 
+const LONGEST_MESSAGE: usize = 8192;
+const OVERLOADED: &str = "overloaded";
+
 /// An error, as clients get it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Refusal {
@@ -23,7 +26,24 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { status, code: code.into(), message: message.into(), retry_after_seconds: None, allow: None }
+        // A message may quote what was sent.
+        let message = everturn::clip(&message.into(), LONGEST_MESSAGE).into_owned();
+        Self {
+            status,
+            code: code.into(),
+            message,
+            retry_after_seconds: (status == 503).then_some(1),
+            allow: None,
+        }
+    }
+
+    pub fn unavailable(cause: impl std::fmt::Display) -> Self {
+        everturn::Error::new(ErrorCode::Unavailable, format!("try again: {cause}")).into()
+    }
+
+    /// Whether asking again at once may help. It would only add to an overload.
+    pub fn is_transient(&self) -> bool {
+        self.status == 503 && self.code != OVERLOADED
     }
 
     pub fn invalid(message: impl std::fmt::Display) -> Self {
@@ -118,12 +138,15 @@ impl From<everturn::Error> for Refusal {
 /// The runtime fails like this when an object restarts or is overloaded.
 impl From<worker::Error> for Refusal {
     fn from(error: worker::Error) -> Self {
-        everturn::Error::new(ErrorCode::Unavailable, format!("try again: {error}")).into()
+        if crate::platform::is_overloaded(&error) {
+            return Self::new(503, OVERLOADED, format!("try again later: {error}")).retry_after(10);
+        }
+        Self::unavailable(error)
     }
 }
 
 pub fn json(status: u16, body: &impl Serialize) -> Reply {
-    let body = serde_json::to_vec(body).map_err(everturn::Error::from)?;
+    let body = everturn::encode_json(body)?;
     Ok(ResponseBuilder::new()
         .with_status(status)
         .with_header("content-type", "application/json")?

@@ -32,8 +32,8 @@ struct Read {
 /// The `history` extension, with the tools `search_history` and `read_history`.
 pub fn extension() -> Extension {
     Extension::new("history")
-        .tool(Tool::new(SEARCH, search).replay_safe())
-        .tool(Tool::new(READ, read).replay_safe())
+        .tool(Tool::new(SEARCH, search).read_only())
+        .tool(Tool::new(READ, read).read_only())
 }
 
 /// A plain scan. An index would cost rows on every turn, and would miss short words in scripts that have no spaces.
@@ -58,7 +58,7 @@ async fn search(cx: Cx, args: Search) -> Result<String> {
             let position = folded.split(first_term).next().map_or(0, |lead| lead.chars().count());
             let excerpt: String =
                 text.chars().skip(position.saturating_sub(EXCERPT_CHARS / 3)).take(EXCERPT_CHARS).collect();
-            writeln!(report, "{} {excerpt}\n", heading(entry))?;
+            writeln!(report, "{} {}\n", heading(entry), everturn::quote_if_headed(&excerpt))?;
         }
         before = page.next;
     }
@@ -72,7 +72,12 @@ async fn read(cx: Cx, args: Read) -> Result<String> {
         .await?;
     let mut report = String::new();
     for entry in &page.entries {
-        writeln!(report, "{} {}\n", heading(entry), clip(&said(entry), limits::TOOL_OUTPUT / count))?;
+        writeln!(
+            report,
+            "{} {}\n",
+            heading(entry),
+            everturn::quote_if_headed(&clip(&said(entry), limits::TOOL_OUTPUT / count))
+        )?;
     }
     Ok(if report.is_empty() { "There is no such entry.".to_owned() } else { report })
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use croner::parser::{CronParser, Seconds, Year};
 use everturn::prelude::*;
-use everturn::{ErrorCode, Id, Tx, limits};
+use everturn::{ErrorCode, Id, Submission, Tx, limits};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 
 use crate::time::{describe, zoned};
 
-/// The daily budget that scheduled runs draw on.
+/// The daily budget that scheduled runs draw on, unless the user who made them has one.
 pub const BUDGET: &str = "schedules";
 pub(crate) const TOOLS: [&str; 3] = ["schedule", "cancel_schedule", "list_schedules"];
 const MOST_SCHEDULES: usize = 50;
@@ -88,7 +88,7 @@ pub fn extension() -> Extension {
     Extension::new("schedule")
         .tool(Tool::new(schedule_name, schedule).replay_safe())
         .tool(Tool::new(cancel_name, cancel_schedule).replay_safe())
-        .tool(Tool::new(list_name, list).replay_safe())
+        .tool(Tool::new(list_name, list).read_only())
         .task::<Timer>()
 }
 
@@ -102,7 +102,7 @@ pub fn set(tx: &mut Tx<'_>, schedule: Schedule) -> Result<()> {
             format!("a conversation may have at most {MOST_SCHEDULES} schedules"),
         ));
     }
-    let timer = Timer { schedule: schedule.clone(), phase: Phase::Sleep(first_at) };
+    let timer = Timer { schedule: schedule.clone(), phase: Phase::Sleep(first_at), answer: None };
     let task = tx.spawn_background(&format!("schedule:{}", schedule.name), timer)?.id();
     tx.update(|schedules: &mut Schedules| {
         drop(schedules.0.insert(schedule.name.clone(), Listing { schedule, first_at, task }))
@@ -163,6 +163,9 @@ impl Schedule {
 struct Timer {
     schedule: Schedule,
     phase: Phase,
+    /// What it last waited for.
+    #[serde(default)]
+    answer: Option<Signal<Submission>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -180,10 +183,13 @@ impl Task for Timer {
     type Output = ();
 
     async fn run(self, cx: Cx) -> Result<Next<Self>> {
+        let budget = (!cx.has_users_budget()).then_some(BUDGET);
         let at = match (&self.phase, &self.schedule.cron) {
             (Phase::Sleep(at), _) => *at,
+            (Phase::Answered, Some(_)) if self.met_the_cap(&cx)? => self.after_renewal(&cx)?,
             (Phase::Answered, Some(cron)) => self.schedule.next_match(cron, cx.now())?,
-            (Phase::Answered, None) | (Phase::Fire, _) => return Ok(self.fire(&cx)),
+            _ if cx.is_budget_spent(budget).await? => self.after_renewal(&cx)?,
+            _ => return Ok(self.fire(&cx, budget)),
         };
         Ok(Next::sleep_until(at, Self { phase: Phase::Fire, ..self }))
     }
@@ -195,16 +201,28 @@ impl Task for Timer {
 }
 
 impl Timer {
-    fn fire(self, cx: &Cx) -> Next<Self> {
+    fn met_the_cap(&self, cx: &Cx) -> Result<bool> {
+        let last = self.answer.as_ref().map(|answer| cx.signal(answer)).transpose()?.flatten();
+        Ok(last.is_some_and(|last| last.reason == Some(ErrorCode::CostCap)))
+    }
+
+    /// Firing sooner would write rows and get no answer.
+    fn after_renewal(&self, cx: &Cx) -> Result<u64> {
+        let midnight = cx.budgets_renew_at();
+        self.schedule.cron.as_ref().map_or(Ok(midnight), |cron| self.schedule.next_match(cron, midnight - 1))
+    }
+
+    fn fire(self, cx: &Cx, budget: Option<&str>) -> Next<Self> {
         let author = Some(format!("schedule {}", self.schedule.name));
-        let input = Input { author, budget: Some(BUDGET.to_owned()), ..Input::text(&self.schedule.prompt) };
+        let input = Input { author, budget: budget.map(str::to_owned), ..Input::text(&self.schedule.prompt) };
         if self.schedule.cron.is_none() {
             self.unlist(cx);
             cx.on_commit(|tx| tx.submit(input).map(drop));
             return Next::done(());
         }
         Next::commit(|tx| {
-            Ok(Next::wait(&tx.ask(tx.conversation(), input)?, Self { phase: Phase::Answered, ..self }))
+            let answer = tx.ask(tx.conversation(), input)?;
+            Ok(Next::wait(&answer.clone(), Self { phase: Phase::Answered, answer: Some(answer), ..self }))
         })
     }
 

@@ -98,13 +98,14 @@ impl Task for Delegation {
                             .collect(),
                     );
                 }
+                let budget = shared_budget(&cx).filter(|_| report_as.is_some());
                 Ok(Next::commit(move |tx| {
                     let conversation = tx.create_conversation(*settings)?;
                     tx.record(
                         STARTED,
                         &serde_json::json!({ "conversation": conversation, "call_id": call_id }),
                     )?;
-                    let budget = report_as.is_some().then(|| BUDGET.to_owned());
+
                     let answer = tx.ask(conversation, Input { budget, ..Input::text(task) })?;
                     Ok(Next::wait(&answer.clone(), Self::Collect { answer, report_as }))
                 }))
@@ -137,6 +138,11 @@ impl Task for Delegation {
     }
 }
 
+/// A user's own budget bounds their work, and they must not be able to use up everyone's.
+fn shared_budget(cx: &Cx) -> Option<String> {
+    (!cx.has_users_budget()).then(|| BUDGET.to_owned())
+}
+
 fn report(cx: &Cx, author: Option<String>, text: &str) {
     if author.is_some() {
         let text = if text.trim().is_empty() {
@@ -144,7 +150,7 @@ fn report(cx: &Cx, author: Option<String>, text: &str) {
         } else {
             clip(text, limits::TOOL_OUTPUT)
         };
-        let input = Input { author, budget: Some(BUDGET.to_owned()), ..Input::text(text) };
+        let input = Input { author, budget: shared_budget(cx), ..Input::text(text) };
         cx.on_commit(|tx| tx.submit(input).map(drop));
     }
 }

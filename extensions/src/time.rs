@@ -15,7 +15,7 @@ struct CurrentTime {
 pub fn extension() -> Extension {
     let current_time =
         async |cx: Cx, args: CurrentTime| Ok(describe(&zoned(cx.now(), args.time_zone.as_deref())?));
-    Extension::new("time").tool(Tool::new("current_time", current_time).replay_safe())
+    Extension::new("time").tool(Tool::new("current_time", current_time).read_only())
 }
 
 pub(crate) fn zoned(at: u64, time_zone: Option<&str>) -> Result<ZonedDateTime> {

@@ -41,7 +41,7 @@ struct ReadTodos {}
 pub fn extension() -> Extension {
     Extension::new("todos")
         .tool(Tool::new("write_todos", write).replay_safe())
-        .tool(Tool::new("read_todos", async |cx: Cx, _: ReadTodos| cx.document::<Todos>()).replay_safe())
+        .tool(Tool::new("read_todos", async |cx: Cx, _: ReadTodos| cx.document::<Todos>()).read_only())
 }
 
 async fn write(cx: Cx, todos: Todos) -> Result<String> {

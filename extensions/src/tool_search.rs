@@ -22,7 +22,7 @@ struct Search {
 
 /// The `tool_search` extension, with the tool of that name.
 pub fn extension() -> Extension {
-    let tool = Tool::new("tool_search", search).replay_safe().exposure(Exposure::Finder);
+    let tool = Tool::new("tool_search", search).read_only().exposure(Exposure::Finder);
     Extension::new("tool_search").always_on().tool(tool)
 }
 

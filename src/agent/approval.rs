@@ -3,12 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::entry::fields_size;
 use crate::json::is_default;
 use crate::state::{State, keys};
 use crate::{Cx, Error, ErrorCode, Id, Result, Signal, Tx, limits};
 
 pub const DECISION: Signal<Answer> = Signal::new("everturn.decision");
 const LONGEST_REASON: usize = 4096;
+/// Bytes of approvals in a status event. Repeating all of them at each change would cost their number squared.
+const MOST_REPEATED: usize = 4096;
+const APPROVAL_FRAMING: usize = 128;
 
 /// Something that waits for a person.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,7 +69,19 @@ impl Cx {
 impl State {
     fn open_approvals(&self) -> impl Iterator<Item = (Id, &Approval)> {
         let tasks = self.tasks.awaiting_approval.iter();
-        tasks.filter_map(|task| Some((*task, self.tasks.get(*task)?.wait()?.approval.as_deref()?)))
+        tasks.filter_map(|task| Some((*task, self.tasks.get(*task)?.approval()?)))
+    }
+
+    /// As many as a status event repeats, and whether there are more.
+    pub fn oldest_approvals(&self) -> (Vec<Approval>, bool) {
+        let mut bytes = 0;
+        let fitting = self.open_approvals().enumerate().take_while(|(place, (_, approval))| {
+            bytes += APPROVAL_FRAMING + fields_size(&approval.arguments);
+            *place == 0 || bytes <= MOST_REPEATED
+        });
+        let oldest: Vec<_> = fitting.map(|(_, (_, approval))| approval.clone()).collect();
+        let has_more = oldest.len() < self.tasks.awaiting_approval.len();
+        (oldest, has_more)
     }
 
     pub fn approvals(&self) -> Vec<Approval> {

@@ -18,11 +18,18 @@ use crate::model::{
     Fault, Job, ModelError, ModelEvent, ModelRequest, ModelStream, Prompt, Reply, Thinking, Usage,
 };
 use crate::spend::{self, Reservation};
-use crate::{Cx, Entry, Error, ErrorCode, Event, Failure, Omitted, Result, limits};
+use crate::{Cx, Entry, Error, ErrorCode, Event, Failure, Omitted, Permit, Result, limits};
 
 /// Asking for more makes some hosts refuse a request, or demand credit for all of it.
 const MOST_OUTPUT_TOKENS: u64 = 64_000;
 const FEWEST_OUTPUT_TOKENS: u64 = 256;
+/// A request has left the process by then, however long the model takes to begin.
+const UPLOAD_MS: u64 = 10_000;
+/// The provider's decoder and the draft each have a response's text, in buffers that double.
+const RESPONSE_COPIES: usize = 4;
+const RESPONSE_STEP: usize = 32 * 1024;
+/// How long a response waits for the memory to go on.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Default)]
 pub struct Plan<'a> {
@@ -43,6 +50,29 @@ impl Plan<'_> {
     }
 }
 
+/// A request in its provider's format. The entries that it was built from need not be kept.
+pub struct Encoded {
+    stream: ModelStream,
+    input_tokens: u64,
+    output_bytes: usize,
+    reservation: Reservation,
+    permit: Permit,
+}
+
+impl Encoded {
+    /// `permit` is for the size of the plan's entries.
+    pub fn new(cx: &Cx, model: &Model, plan: &Plan<'_>, reservation: Reservation, permit: Permit) -> Self {
+        let stream = open(cx, model, plan, reservation.max_output_tokens);
+        Self {
+            stream,
+            input_tokens: plan.input_tokens,
+            output_bytes: plan.assumed_output_bytes(),
+            reservation,
+            permit,
+        }
+    }
+}
+
 pub struct Attempt {
     pub result: Result<Reply, Failure>,
     pub usage: Usage,
@@ -51,8 +81,7 @@ pub struct Attempt {
 }
 
 /// Sends a run's request. Its text is shown as it comes, and the caller commits its usage.
-pub async fn shown(cx: &Cx, model: &Model, plan: Plan<'_>) -> Result<Attempt> {
-    let reservation = admit(cx, model, &plan).await?;
+pub async fn shown(cx: &Cx, model: &Model, request: Encoded) -> Attempt {
     let note_usage = |usage| {
         let mut drafts = cx.core().drafts.borrow_mut();
         let spent = drafts.entry(cx.task_id()).or_default().spent.get_or_insert_default();
@@ -68,7 +97,7 @@ pub async fn shown(cx: &Cx, model: &Model, plan: Plan<'_>) -> Result<Attempt> {
         }
         _ => {}
     };
-    Ok(send(cx, model, &plan, reservation, &show, &note_usage).await)
+    send(cx, model, request, &show, &note_usage).await
 }
 
 /// Sends a request that is not part of the history, and commits its usage.
@@ -81,7 +110,11 @@ pub async fn aside(cx: &Cx, model: &Model, plan: Plan<'_>) -> Result<Attempt> {
         Ok(request)
     });
     let request = request.await?;
-    let attempt = send(cx, model, &plan, reservation, &|_| {}, &|_| {}).await;
+    let permit = cx.core().config.memory.permit();
+    let bytes = plan.entries.iter().map(|entry| entry.size().bytes()).sum();
+    permit.hold(bytes, Duration::MAX, &**cx.core()).await?;
+    let attempt =
+        send(cx, model, Encoded::new(cx, model, &plan, reservation, permit), &|_| {}, &|_| {}).await;
     cx.commit_unflushed(|tx| {
         tx.change_task(task, |task| drop(task.requests.remove(&request)));
         tx.charge(&model.name, attempt.usage)
@@ -96,8 +129,7 @@ pub fn estimate(model: &Model, input_tokens: u64, output_bytes: usize) -> Usage 
         .usage()
 }
 
-async fn admit(cx: &Cx, model: &Model, plan: &Plan<'_>) -> Result<Reservation> {
-    spend::draw(cx).await?;
+pub async fn admit(cx: &Cx, model: &Model, plan: &Plan<'_>) -> Result<Reservation> {
     if let Some(tokens) = plan.job.map(Job::assumed_output_tokens) {
         let reservation = spend::reserve(cx, model, plan.input_tokens, Some(tokens), tokens).await?;
         // A job cannot be told to stop early.
@@ -113,15 +145,15 @@ async fn admit(cx: &Cx, model: &Model, plan: &Plan<'_>) -> Result<Reservation> {
 async fn send(
     cx: &Cx,
     model: &Model,
-    plan: &Plan<'_>,
-    reservation: Reservation,
+    request: Encoded,
     show: &dyn Fn(&ModelEvent),
     note_usage: &dyn Fn(Usage),
 ) -> Attempt {
+    let Encoded { mut stream, input_tokens, output_bytes, reservation, permit } = request;
     let mut meter = Meter {
         model,
-        input_tokens: plan.input_tokens,
-        output_bytes: plan.assumed_output_bytes(),
+        input_tokens,
+        output_bytes,
         reported: Usage::default(),
         cost: None,
         is_complete: false,
@@ -129,9 +161,10 @@ async fn send(
     note_usage(meter.usage());
     let mut log = RequestLog::begin(cx, &model.name);
     log.usage = meter.usage();
-    let mut stream = open(cx, model, plan, reservation.max_output_tokens);
+    permit.lapse_at(cx.now() + UPLOAD_MS);
     let heard_at = Cell::new(None);
     let read = async {
+        let mut held = None;
         while let Some(events) = stream.next().await {
             let mut reply = None;
             for event in events? {
@@ -143,6 +176,13 @@ async fn send(
             note_usage(log.usage);
             if let Some(reply) = reply {
                 return Ok(reply);
+            }
+            // The request has gone, so from here on the permit is for the response.
+            let needed =
+                Some(RESPONSE_COPIES.saturating_mul(meter.output_bytes - meter.output_bytes % RESPONSE_STEP));
+            if std::mem::replace(&mut held, needed) != needed {
+                let grown = permit.hold(needed.unwrap_or(0), PATIENCE, &**cx.core()).await;
+                grown.map_err(|error| ModelError::new(Fault::Transient, error.message))?;
             }
         }
         Err(ModelError::new(Fault::Transient, "the stream ended before the response did"))
@@ -156,7 +196,7 @@ async fn send(
     note_usage(usage);
     log.usage = usage;
     log.outcome = result.as_ref().map_or_else(|error| Outcome::Fault(error.fault), |_| Outcome::Ok);
-    reservation.conclude(usage.cost_usd);
+    reservation.conclude(usage);
     let result = result.map_err(|mut error| {
         cx.secrets().mask_string(&mut error.message);
         Failure { model: model.name.clone(), error, at: cx.now() }

@@ -157,7 +157,7 @@ impl ToolCall {
                 tool.timeout.as_secs_f32()
             ))
         };
-        let result = cx.core().within(tool.timeout, run).await.unwrap_or_else(|| Err(timed_out()));
+        let result = cx.within(tool.timeout, run).await.unwrap_or_else(|| Err(timed_out()));
         let output = match result {
             // That is our fault and not the tool's, so it is treated like a restart.
             Err(error) if error.code == ErrorCode::Storage && tool.replay_safe => return Err(error),
@@ -209,6 +209,12 @@ impl ToolCall {
             tx.append_result(&self.call, output, self.decision).map(|()| Next::done(None))
         })
     }
+}
+
+/// Whether an error result is one that the harness gives for a call that never began.
+pub(super) fn was_not_run(result: &str) -> bool {
+    let leads = ["The call was not run", "The call was stopped before it ran", "The tool was not run"];
+    leads.iter().any(|lead| result.starts_with(lead)) || result.ends_with(" It was not run.")
 }
 
 /// What is said of a call that may have begun.

@@ -273,16 +273,17 @@ fn render(entry: &Entry) -> String {
         EntryKind::User => entry.author.as_deref().unwrap_or("User"),
         EntryKind::Assistant if !entry.aborted || entry.stopped => "Assistant",
         EntryKind::ToolResult => "Tool result",
-        EntryKind::Reset => "Note",
+        EntryKind::Reset => entry.author.as_deref().unwrap_or("Note"),
+        EntryKind::Custom(_) => "Note",
         _ => return String::new(),
     };
-    let mut rendered = format!("[{speaker}]\n");
+    let mut rendered = text::heading(speaker);
     for block in &entry.content {
         let _ = match block {
             Block::Text { text, .. } if entry.kind == EntryKind::ToolResult => {
                 writeln!(rendered, "{}", text::clip(text, MOST_TOOL_BYTES))
             }
-            Block::Text { text, .. } => writeln!(rendered, "{text}"),
+            Block::Text { text, .. } => writeln!(rendered, "{}", text::quote_if_headed(text)),
             Block::Image(_) => writeln!(rendered, "(an image)"),
             Block::ToolCall(call) => {
                 let arguments = serde_json::to_string(&call.arguments).unwrap_or_default();

@@ -1,16 +1,18 @@
 //! The entries that the model sees. They are found by walking back from the newest, so the cost does not
 //! depend on how long the history is.
 
+use std::ops::Range;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::core::Core;
 use crate::entry::{BYTES_PER_CALL, Size};
 use crate::model::Prompt;
-use crate::state::{keys, read_entry};
+use crate::state::keys;
 use crate::storage::Scan;
-use crate::{Block, ConversationId, Entry, EntryKind, Result, json, limits};
+use crate::{Block, ConversationId, Entry, EntryKind, Permit, Result, json, limits};
 
 const PAGE: Scan = Scan { backward: true, rows: 256, bytes: 1024 * 1024 };
 /// Old images are read only to be dropped, so reading has a bound of its own.
@@ -23,6 +25,8 @@ pub struct Context {
     /// The newest entry of the history that this reflects.
     pub through: u64,
     pub size: Size,
+    /// The entries hidden by the rewinds that the model has not been told of.
+    pub hidden: Vec<Range<u64>>,
 }
 
 impl Context {
@@ -30,11 +34,18 @@ impl Context {
     pub fn extend(&mut self, entry: &Rc<Entry>) -> bool {
         let is_next = entry.seq == self.through + 1 && !entry.reshapes_context();
         self.through = entry.seq;
+        if follows_explanation(entry) {
+            self.hidden.clear();
+        }
         if is_part_of_context(entry) {
             self.size.add(entry.size());
             self.entries.push(Rc::clone(entry));
         }
         is_next && images_fit(self.size) && text_fits(self.size)
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of::<Self>() + self.size.bytes()
     }
 
     pub fn prompt(&self) -> Option<&Prompt> {
@@ -62,7 +73,12 @@ impl Context {
 }
 
 fn is_part_of_context(entry: &Entry) -> bool {
-    !matches!(entry.kind, EntryKind::Custom(_) | EntryKind::Rewind)
+    !entry.is_record() && entry.kind != EntryKind::Rewind
+}
+
+/// Whether the model has been told, by this entry at the latest, what earlier rewinds hid.
+fn follows_explanation(entry: &Entry) -> bool {
+    matches!(entry.kind, EntryKind::Assistant | EntryKind::Custom(_)) && !entry.is_record()
 }
 
 fn images_fit(size: Size) -> bool {
@@ -84,6 +100,9 @@ struct Walk {
     kept: Vec<Entry>,
     size: Size,
     seen: Size,
+    /// Those that the model has not been told of.
+    rewinds: Vec<Entry>,
+    is_explained: bool,
 }
 
 impl Walk {
@@ -112,7 +131,9 @@ impl Walk {
             EntryKind::Compaction => self.floor = entry.keep_from.unwrap_or(entry.seq).max(1),
             _ => {}
         }
+        self.is_explained |= follows_explanation(&entry);
         if !is_part_of_context(&entry) {
+            self.rewinds.extend((entry.kind == EntryKind::Rewind && !self.is_explained).then_some(entry));
             return;
         }
         self.seen.add(entry.size());
@@ -137,68 +158,132 @@ struct Inheritance {
     newest_first: Vec<Entry>,
 }
 
+/// Why a walk stopped short: it needs this much memory, and has let go of all that it had.
+struct NeedsRoom(usize);
+
 impl Core {
+    /// The context, to be used before the next await.
     pub async fn context(&self, of: ConversationId) -> Result<Rc<Context>> {
-        let mut fetched = None;
-        loop {
-            let (through, forked_at) = self.bounds(of)?;
-            if let Some(cached) =
-                self.config.cache.get((self.instance, of)).filter(|cached| cached.through == through)
-            {
-                return Ok(cached);
-            }
-            let (mut walk, epoch) = (Walk::from(through), self.state()?.head(self.storage(), of)?.epoch);
-            while !walk.is_done() && walk.next > forked_at {
-                // The entry at the epoch says how much before it is needed.
-                let first = walk.floor.max(forked_at + 1).max(if epoch <= walk.next { epoch } else { 0 });
-                let page = self.storage().entries(of.0, first..walk.next + 1, PAGE)?;
-                if page.is_empty() {
-                    walk.next = forked_at;
-                }
-                walk.feed(page.into_iter().map(|(seq, bytes)| read_entry(seq, &bytes)));
-            }
-            if !walk.is_done() {
-                let known =
-                    fetched.take().map_or_else(|| self.stored_inheritance(), |fetched| Ok(Some(fetched)))?;
-                match known.filter(|known| known.at == walk.next) {
-                    Some(inheritance) => walk.feed(inheritance.newest_first),
-                    None => {
-                        // Entries may be appended meanwhile, so the walk starts over.
-                        fetched = Some(self.fetch_inheritance(walk.next).await?);
-                        continue;
-                    }
-                }
-            }
-            let entries = walk.summary.into_iter().chain(walk.kept.into_iter().rev()).map(Rc::new).collect();
-            let context = Rc::new(Context { entries, through, size: walk.size });
-            self.config.cache.put((self.instance, of), Rc::clone(&context));
-            return Ok(context);
+        match self.cached_context(of)? {
+            Some(cached) => Ok(cached),
+            None => self.held_context(of).await.map(|(context, _)| context),
         }
     }
 
-    fn stored_inheritance(&self) -> Result<Option<Inheritance>> {
-        Ok(self
-            .storage()
-            .record(keys::INHERITANCE)?
-            .and_then(|bytes| json::decode("the inheritance", bytes).ok()))
+    /// The context, and a permit to keep it.
+    pub async fn held_context(&self, of: ConversationId) -> Result<(Rc<Context>, Permit)> {
+        let (permit, mut held) = (self.config.memory.permit(), 0);
+        loop {
+            let found = match self.cached_context(of)? {
+                Some(cached) => Ok(cached),
+                None => self.load_context(of, &permit, held).await?,
+            };
+            held = match found {
+                Ok(context) if permit.try_hold(context.memory(), self.host.now()) => {
+                    return Ok((context, permit));
+                }
+                Ok(context) => context.memory(),
+                Err(NeedsRoom(bytes)) => bytes,
+            };
+            // Two that each waited with a part of what they need could wait for one another.
+            permit.release();
+            permit.hold(held, Duration::MAX, self).await?;
+        }
     }
 
-    async fn fetch_inheritance(&self, at: u64) -> Result<Inheritance> {
-        let mut walk = Walk::from(at);
-        while !walk.is_done() {
-            let page = self.read(ConversationId::ROOT, walk.floor..walk.next + 1, PAGE).await?;
+    fn cached_context(&self, of: ConversationId) -> Result<Option<Rc<Context>>> {
+        let (through, _) = self.bounds(of)?;
+        Ok(self.config.cache.get((self.instance, of)).filter(|cached| cached.through == through))
+    }
+
+    /// `permit` holds `held` bytes, and is made to hold more as the context turns out to need it.
+    async fn load_context(
+        &self,
+        of: ConversationId,
+        permit: &Permit,
+        held: usize,
+    ) -> Result<Result<Rc<Context>, NeedsRoom>> {
+        let fit = |walk: &Walk| {
+            let bytes = held.max(size_of::<Context>() + walk.size.bytes());
+            permit.try_hold(bytes, self.host.now()).then_some(()).ok_or(NeedsRoom(bytes))
+        };
+
+        let (through, forked_at) = self.bounds(of)?;
+        let head = self.state()?.head(self.storage(), of)?.clone();
+        let mut walk = Walk::from(through);
+        while !walk.is_done() && walk.next > forked_at {
+            let records = head.records.iter().rfind(|records| records.start <= walk.next);
+            if let Some(records) = records.filter(|records| records.contains(&walk.next)) {
+                walk.next = records.start.saturating_sub(1);
+                continue;
+            }
+            // The entry at the epoch says how much before it is needed.
+            let epoch = if head.epoch <= walk.next { head.epoch } else { 0 };
+            let first =
+                walk.floor.max(forked_at + 1).max(epoch).max(records.map_or(0, |records| records.end));
+            let page = self.own_entries(of, first..walk.next + 1, PAGE)?;
+            if page.is_empty() {
+                walk.next = first - 1;
+            }
+            walk.feed(page);
+            if let Err(needs) = fit(&walk) {
+                return Ok(Err(needs));
+            }
+        }
+        if !walk.is_done()
+            && let Err(needs) = self.inherit(&mut walk, &fit).await?
+        {
+            return Ok(Err(needs));
+        }
+        let hidden = walk.rewinds.iter().map(|rewind| rewind.to.unwrap_or(0) + 1..rewind.seq).collect();
+        let entries = walk.summary.into_iter().chain(walk.kept.into_iter().rev()).map(Rc::new).collect();
+        let context = Rc::new(Context { entries, through, size: walk.size, hidden });
+
+        // While ancestors were asked, a reset or a rewind may have made it the wrong one. Other entries can wait.
+        if self.state()?.head(self.storage(), of)?.epoch != head.epoch {
+            return Ok(Err(NeedsRoom(context.memory())));
+        }
+        self.config.cache.put((self.instance, of), Rc::clone(&context));
+        Ok(Ok(context))
+    }
+
+    /// Takes a fork's walk on through the entries of its ancestors.
+    async fn inherit(
+        &self,
+        walk: &mut Walk,
+        fit: &dyn Fn(&Walk) -> Result<(), NeedsRoom>,
+    ) -> Result<Result<(), NeedsRoom>> {
+        let stored = self.storage().record(keys::INHERITANCE)?;
+        self.config.memory.make_room(stored.as_ref().map_or(0, |bytes| 2 * bytes.len()));
+        let stored = stored.and_then(|bytes| json::decode::<Inheritance>("the inheritance", bytes).ok());
+        if let Some(inheritance) = stored.filter(|stored| stored.at == walk.next) {
+            walk.feed(inheritance.newest_first);
+            return Ok(fit(walk));
+        }
+        // The copy is walked apart, since the fork's own entries may hide less of it another time.
+        let (at, mut copy) = (walk.next, Some(Walk::from(walk.next)));
+        while let Some(ahead) = copy.as_ref().or(Some(walk)).filter(|ahead| !ahead.is_done()) {
+            let page = self.read(ConversationId::ROOT, ahead.floor..ahead.next + 1, PAGE).await?;
             if page.is_empty() {
                 break;
             }
+            let bytes: usize = page.iter().map(|entry| entry.size().bytes()).sum();
+            copy = copy.filter(|_| bytes <= 2 * PAGE.bytes);
+            copy.iter_mut().for_each(|copy| copy.feed(page.iter().cloned()));
+            copy = copy.filter(|copy| copy.size.bytes() <= limits::INHERITED_COPY);
             walk.feed(page);
+            if let Err(needs) = fit(walk) {
+                return Ok(Err(needs));
+            }
         }
-        let mut newest_first: Vec<Entry> = walk.kept.into_iter().chain(walk.summary).collect();
-        newest_first.sort_by_key(|entry| std::cmp::Reverse(entry.seq));
-        let inheritance = Inheritance { at, newest_first };
-        self.commit(|tx| {
-            tx.state.live_root()?;
-            tx.put(keys::INHERITANCE.to_owned(), &inheritance)
-        })?;
-        Ok(inheritance)
+        if let Some(Walk { kept, summary, rewinds, .. }) = copy {
+            let mut newest_first: Vec<Entry> = kept.into_iter().chain(summary).chain(rewinds).collect();
+            newest_first.sort_by_key(|entry| std::cmp::Reverse(entry.seq));
+            self.commit(|tx| {
+                tx.state.live_root()?;
+                tx.put(keys::INHERITANCE.to_owned(), &Inheritance { at, newest_first })
+            })?;
+        }
+        Ok(Ok(()))
     }
 }

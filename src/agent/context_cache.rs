@@ -16,6 +16,8 @@ pub struct ContextCache(Rc<RefCell<Cache>>);
 
 struct Cache {
     capacity: usize,
+    /// What the memory budget can spare.
+    room: usize,
     used: usize,
     /// Counts uses, and hands out instance numbers.
     clock: u64,
@@ -32,7 +34,14 @@ impl Default for ContextCache {
 impl ContextCache {
     /// A cache of about this many bytes. The default is 24 MiB.
     pub fn new(capacity: usize) -> Self {
-        let cache = Cache { capacity, used: 0, clock: 0, contexts: BTreeMap::new(), by_age: BTreeMap::new() };
+        let cache = Cache {
+            capacity,
+            room: capacity,
+            used: 0,
+            clock: 0,
+            contexts: BTreeMap::new(),
+            by_age: BTreeMap::new(),
+        };
         Self(Rc::new(RefCell::new(cache)))
     }
 
@@ -48,14 +57,20 @@ impl ContextCache {
         let mut cache = self.0.borrow_mut();
         cache.take(key);
         let now = cache.tick();
-        cache.used += weight(&context);
+        cache.used += context.memory();
         cache.contexts.insert(key, (now, context));
         cache.by_age.insert(now, key);
-        while cache.used > cache.capacity
-            && let Some((_, oldest)) = cache.by_age.pop_first()
-        {
-            cache.take(oldest);
-        }
+        let most = cache.capacity.min(cache.room);
+        cache.shrink_to(most);
+    }
+
+    pub(crate) fn set_room(&self, bytes: usize) {
+        self.0.borrow_mut().room = bytes;
+        self.shrink_to(bytes);
+    }
+
+    pub(crate) fn shrink_to(&self, bytes: usize) {
+        self.0.borrow_mut().shrink_to(bytes);
     }
 
     pub(crate) fn append(&self, key: Key, entry: &Rc<Entry>) {
@@ -80,14 +95,18 @@ impl Cache {
         self.clock
     }
 
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.used > bytes
+            && let Some((_, oldest)) = self.by_age.pop_first()
+        {
+            self.take(oldest);
+        }
+    }
+
     fn take(&mut self, key: Key) -> Option<Rc<Context>> {
         let (used_at, context) = self.contexts.remove(&key)?;
         self.by_age.remove(&used_at);
-        self.used -= weight(&context);
+        self.used -= context.memory();
         Some(context)
     }
-}
-
-fn weight(context: &Context) -> usize {
-    context.size.bytes() + (context.entries.len() + 1) * 2 * size_of::<Entry>()
 }

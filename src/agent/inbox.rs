@@ -2,12 +2,12 @@
 //! between a tool call and its result.
 
 use super::run::Run;
-use super::submission::{Ending, describe_open, settled_signal};
+use super::submission::{Ending, content_of, settled_signal};
 use crate::state::{Queued, Ticket, keys};
 use crate::tx::Change;
 use crate::{
-    ConversationId, Error, ErrorCode, Id, Input, Progress, Result, Signal, Submission, Task, Tx, WhenBusy,
-    limits,
+    ConversationId, Entry, Error, ErrorCode, Id, Input, Progress, Result, Signal, Submission, Task, Tx,
+    WhenBusy, limits,
 };
 
 impl Tx<'_> {
@@ -74,16 +74,17 @@ impl Tx<'_> {
             origin,
             owner,
             is_from_task: self.task.is_some(),
-            epoch: None,
+            ..Queued::default()
         };
         if is_busy {
             self.check_room(&queued)?;
         }
         self.ensure_root()?;
         if is_busy {
-            let submission = describe_open(&id, Progress::Queued, &queued.entries);
+            let content = content_of(self.store_queued(queued)?);
+            let submission = Submission { content, ..Submission::new(&id, Progress::Queued) };
             self.changes.push((self.conversation, Change::Queued(submission.clone())));
-            return self.enqueue(queued).map(|()| submission);
+            return Ok(submission);
         }
         let wants_answer = queued.wants_answer;
         self.begin(queued)?;
@@ -94,25 +95,38 @@ impl Tx<'_> {
     }
 
     fn check_room(&self, queued: &Queued) -> Result<()> {
-        let all = self.state.inbox.values().chain([queued]);
-        let bytes = all.flat_map(|queued| &queued.entries).map(|entry| entry.size().bytes()).sum();
+        let bytes = self.state.inbox.values().chain([queued]).map(Queued::bytes).sum();
         limits::check("the number of queued inputs", self.state.inbox.len() + 1, limits::INBOX_LENGTH)
             .and_then(|()| limits::check("the size of queued input", bytes, limits::INBOX_BYTES))
             .map_err(|error| Error { code: ErrorCode::QueueFull, ..error })
     }
 
     pub(crate) fn enqueue(&mut self, queued: Queued) -> Result<()> {
+        self.store_queued(queued).map(drop)
+    }
+
+    /// Returns its entries, which the working set does not keep.
+    fn store_queued(&mut self, mut queued: Queued) -> Result<Vec<Entry>> {
         let id = self.new_id();
         self.put(keys::of(keys::INBOX, id), &queued)?;
         self.is_dirty = true;
-        self.state.inbox.insert(id, queued);
-        Ok(())
+        let (unloaded_bytes, entries) = (queued.bytes(), std::mem::take(&mut queued.entries));
+        self.state.inbox.insert(id, Queued { unloaded_bytes, ..queued });
+        Ok(entries)
     }
 
-    pub(crate) fn dequeue(&mut self, id: Id) -> Option<Queued> {
+    /// Takes an input out of the inbox, with its entries.
+    fn dequeue(&mut self, id: Id) -> Result<Option<Queued>> {
+        self.core.config.memory.make_room(self.state.inbox.get(&id).map_or(0, |queued| 2 * queued.bytes()));
+        let queued = self.get(&keys::of(keys::INBOX, id))?;
+        self.remove_queued(id);
+        Ok(queued)
+    }
+
+    pub(crate) fn remove_queued(&mut self, id: Id) {
         self.delete(keys::of(keys::INBOX, id));
         self.is_dirty = true;
-        self.state.inbox.remove(&id)
+        self.state.inbox.remove(&id);
     }
 
     fn run(&self) -> Option<Id> {
@@ -127,7 +141,7 @@ impl Tx<'_> {
         let is_free = |queued: &Queued| self.state.tasks.named(queued.conversation, Run::NAME).is_none();
         let waiting = self.state.inbox.iter().filter(|(_, queued)| is_free(queued));
         let next = waiting.min_by_key(|(id, queued)| (!queued.steers, **id)).map(|(id, _)| *id);
-        let Some(queued) = next.and_then(|id| self.dequeue(id)) else { return Ok(false) };
+        let Some(queued) = next.map(|id| self.dequeue(id)).transpose()?.flatten() else { return Ok(false) };
         self.within(queued.conversation, |tx| tx.begin(queued))?;
         Ok(true)
     }
@@ -141,6 +155,7 @@ impl Tx<'_> {
         };
         let (owner, origin) = (queued.owner, queued.origin.clone());
         let Some(ticket) = self.land(queued)? else { return Ok(()) };
+        self.open_accounts_early(&origin)?;
         let run = Run::new(ticket, self.head()?.total().cost_usd);
         self.spawn_with(&run, |task| {
             (task.name, task.owner) = (Some(Run::NAME.to_owned()), owner);
@@ -151,8 +166,11 @@ impl Tx<'_> {
 
     /// Lands what may join the run at a turn boundary, and returns the tickets that now wait for its answer.
     pub(crate) fn take_steers(&mut self) -> Result<Vec<Ticket>> {
-        // Joining another user's run would have tools act, and budgets pay, in that user's name.
-        let may_join = |queued: &Queued| !queued.wants_answer || queued.origin == self.origin;
+        // Joining another user's run would have tools act, and budgets pay, in that user's name. A summary, or an
+        // aside that no user sent, speaks for nobody.
+        let may_join = |queued: &Queued| {
+            queued.origin == self.origin || (!queued.wants_answer && queued.origin.user.is_none())
+        };
         let steers = self
             .state
             .inbox
@@ -160,7 +178,7 @@ impl Tx<'_> {
             .filter(|(_, q)| q.conversation == self.conversation && q.steers && may_join(q));
         let mut tickets = Vec::new();
         for id in steers.map(|(id, _)| *id).collect::<Vec<_>>() {
-            if let Some(queued) = self.dequeue(id) {
+            if let Some(queued) = self.dequeue(id)? {
                 tickets.extend(self.land(queued)?);
             }
         }
@@ -179,7 +197,7 @@ impl Tx<'_> {
         }
         match queued.ticket {
             Some(ticket) if !queued.wants_answer => {
-                self.settle(&ticket, &Ending { seq, ..Ending::default() }, None).map(|()| None)
+                self.settle(&ticket, Ending { seq, ..Ending::default() }, None).map(|()| None)
             }
             ticket => Ok(ticket),
         }
@@ -188,8 +206,8 @@ impl Tx<'_> {
     fn withdraw(&mut self, queued: Queued) -> Result<()> {
         let Some(ticket) = &queued.ticket else { return Ok(()) };
         let error = Some(Error::new(ErrorCode::Aborted, "it was stopped before it began"));
-        let content = queued.entries.into_iter().flat_map(|entry| entry.content).collect();
-        self.settle(ticket, &Ending { error, content, ..Ending::default() }, None)
+        let content = content_of(queued.entries);
+        self.settle(ticket, Ending { error, content, ..Ending::default() }, None)
     }
 
     /// Stop, as [`Conversation::abort`](crate::Conversation::abort) does it: aborts all foreground work, and
@@ -202,7 +220,7 @@ impl Tx<'_> {
         let asking =
             self.state.inbox.iter().filter(|(_, queued)| queued.wants_answer && queued.owner.is_none());
         for id in asking.map(|(id, _)| *id).collect::<Vec<_>>() {
-            match self.dequeue(id) {
+            match self.dequeue(id)? {
                 Some(queued) if queued.is_from_task => {
                     self.enqueue(Queued { wants_answer: false, ..queued })?
                 }

@@ -56,6 +56,7 @@ impl Input {
     }
 
     pub(crate) fn check(&mut self) -> Result<()> {
+        limits::check("the number of blocks in a message", self.content.len(), limits::MESSAGE_BLOCKS)?;
         let names = [
             ("request_id", &self.request_id),
             ("author", &self.author),

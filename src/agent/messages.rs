@@ -33,11 +33,10 @@ impl<'a> Messages<'a> {
         for (index, entry) in entries.iter().enumerate() {
             let with_images = index >= images_from;
             match entry.kind {
-                EntryKind::User => {
-                    built.user(entry.author.as_ref().map(|name| format!("[{name}]\n")), entry, with_images)
-                }
-                EntryKind::Compaction => built.user(Some(SUMMARY_LEAD.to_owned()), entry, with_images),
-                EntryKind::Reset => built.user(Some(NOTE_LEAD.to_owned()), entry, with_images),
+                EntryKind::User => built.user("", entry, with_images),
+                EntryKind::Compaction => built.user(SUMMARY_LEAD, entry, with_images),
+                EntryKind::Reset => built.user(NOTE_LEAD, entry, with_images),
+                EntryKind::Custom(_) if !entry.is_record() => built.user("", entry, with_images),
                 EntryKind::System => built.system(entry),
                 EntryKind::Assistant if !entry.aborted || entry.stopped => {
                     let with_reasoning =
@@ -58,10 +57,18 @@ impl<'a> Messages<'a> {
         self.told = self.told.or(self.prompt);
     }
 
-    fn user(&mut self, lead: Option<String>, entry: &'a Entry, with_images: bool) {
+    fn user(&mut self, lead: &str, entry: &'a Entry, with_images: bool) {
         let mut content = readable(&entry.content, with_images);
+        if entry.author.is_some() {
+            for block in &mut content {
+                if let Some(Cow::Owned(quoted)) = block.as_text().map(text::quote_if_headed) {
+                    *block = note(quoted);
+                }
+            }
+        }
         if !content.is_empty() {
-            content.splice(..0, lead.map(note));
+            let lead = lead.to_owned() + &entry.author.as_deref().map(text::heading).unwrap_or_default();
+            content.splice(..0, (!lead.is_empty()).then(|| note(lead)));
             self.messages.push(Message::User(content));
         }
     }

@@ -13,6 +13,7 @@ pub mod nested;
 mod output;
 pub mod question;
 mod response;
+mod rewind;
 pub mod routing;
 pub mod run;
 pub mod submission;

@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::attempt::{self, Plan};
+use super::attempt::{self, Encoded, Plan};
 use super::compaction::{self, Pressure};
 use super::context::Context;
 use super::response::Response;
+use super::rewind;
 use super::routing::{Model, model_name, route};
 use super::submission::Ending;
 use crate::extension::Selection;
@@ -51,7 +52,7 @@ pub struct Turn {
 
 impl Task for Run {
     const NAME: &str = "everturn.run";
-    // A crash in another conversation's code cuts this off too, so it must outlast that code's limit.
+    // It outlasts a short outage of the objects that it asks, such as a fork's parent.
     const RESTART_LIMIT: u32 = 10;
     type Output = ();
 
@@ -72,7 +73,13 @@ impl Task for Run {
         self.cross_boundary(&cx)?;
         let selection = cx.selection().await?;
         let model = self.pick_model(&cx, &settings).await?;
-        let context = record_prompt(&cx, &settings, &selection).await?;
+        let mut context = record_prompt(&cx, &settings, &selection).await?;
+        if !context.hidden.is_empty() {
+            let hidden = context.hidden.clone();
+            drop(context);
+            Box::pin(rewind::tell_of_hidden_calls(&cx, &selection, hidden)).await?;
+            context = cx.core().context(cx.conversation()).await?;
+        }
 
         match compaction::pressure(&context, &model) {
             Pressure::Full if self.turn.compaction.is_none() && compaction::can_help(&context, &model) => {
@@ -86,18 +93,11 @@ impl Task for Run {
             _ => {}
         }
 
-        let mut outgoing = Outgoing { entries: context.entries.clone(), thinking: settings.thinking };
-        let mut input_tokens = context.tokens();
-        for hook in selection.hooks(|extension| &extension.before_request) {
-            let tokens =
-                |outgoing: &Outgoing| outgoing.entries.iter().map(|entry| entry.size().tokens()).sum::<u64>();
-            let before = tokens(&outgoing);
-            outgoing = hook(cx.clone(), outgoing).await?;
-            input_tokens = input_tokens.saturating_add(tokens(&outgoing).saturating_sub(before));
-        }
-        let (thinking, omit, sent_at) = (outgoing.thinking, self.turn.omit, cx.now());
-        let plan = Plan { entries: &outgoing.entries, input_tokens, thinking, omit, ..Plan::default() };
-        let attempt = attempt::shown(&cx, &model, plan).await?;
+        let input_tokens = context.tokens();
+        drop(context);
+        let request = self.encode(&cx, &model, &settings, &selection, input_tokens).await?;
+        let sent_at = cx.now();
+        let attempt = attempt::shown(&cx, &model, request).await;
         match attempt.result {
             Ok(reply) => {
                 let response = Response {
@@ -110,6 +110,7 @@ impl Task for Run {
                 response.conclude(self, &cx, selection).await
             }
             Err(failure) => {
+                let context = cx.core().context(cx.conversation()).await?;
                 let next = self.recover(&cx, &settings, &model, &context, failure).await?;
                 Ok(Next::commit(move |tx| {
                     let _held_until_now = attempt.reservation;
@@ -149,7 +150,7 @@ impl Run {
             cost_usd: ((tx.head()?.total().cost_usd - self.spent_before) * 1e9).round() / 1e9,
         };
         tx.log(tx.task, &happening);
-        self.tickets.iter().try_for_each(|ticket| tx.settle(ticket, ending, answer))
+        self.tickets.iter().try_for_each(|ticket| tx.settle(ticket, ending.clone(), answer))
     }
 
     /// Between two requests, where other things may enter the history.
@@ -192,6 +193,42 @@ impl Run {
             failures: self.turn.failures.clone(),
         })
         .await
+    }
+
+    /// Reserves the request's cost, and builds it. The context is not held while that waits, unless hooks have
+    /// changed it.
+    async fn encode(
+        &self,
+        cx: &Cx,
+        model: &Model,
+        settings: &Settings,
+        selection: &Selection,
+        mut input_tokens: u64,
+    ) -> Result<Encoded> {
+        let load = async || -> Result<_> {
+            let (context, permit) = cx.core().held_context(cx.conversation()).await?;
+            Ok((Outgoing { entries: context.entries.clone(), thinking: settings.thinking }, permit))
+        };
+        let tokens =
+            |outgoing: &Outgoing| outgoing.entries.iter().map(|entry| entry.size().tokens()).sum::<u64>();
+        let mut hooked = None;
+        for hook in selection.hooks(|extension| &extension.before_request) {
+            let (outgoing, permit) = match hooked {
+                Some(hooked) => hooked,
+                None => load().await?,
+            };
+            let before = tokens(&outgoing);
+            let outgoing = hook(cx.clone(), outgoing).await?;
+            input_tokens = input_tokens.saturating_add(tokens(&outgoing).saturating_sub(before));
+            hooked = Some((outgoing, permit));
+        }
+        let plan = Plan { input_tokens, omit: self.turn.omit, ..Plan::default() };
+        let reservation = attempt::admit(cx, model, &plan).await?;
+        let (Outgoing { entries, thinking }, permit) = match hooked {
+            Some(hooked) => hooked,
+            None => load().await?,
+        };
+        Ok(Encoded::new(cx, model, &Plan { entries: &entries, thinking, ..plan }, reservation, permit))
     }
 
     fn wait_for_compaction(mut self, model: String) -> Next<Self> {

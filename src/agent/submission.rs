@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::run::Run;
 use crate::json::is_default;
 use crate::model::Stop;
-use crate::state::{State, Ticket, keys, read_entry};
+use crate::state::{Queued, State, Ticket, keys, read_entry};
 use crate::storage::Scan;
 use crate::task::kind;
 use crate::tx::Change;
-use crate::{Block, ConversationId, Entry, Error, ErrorCode, Result, Signal, Task, Tx};
+use crate::{Block, ConversationId, Entry, Error, ErrorCode, Id, Result, Signal, Task, Tx};
 
 /// What has become of an [`Input`](crate::Input).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -115,23 +115,31 @@ pub fn settled_signal(of: ConversationId, id: &str) -> Signal<Submission> {
 }
 
 impl State {
-    /// The submissions that have not settled, with their tickets: the run's, then the queue.
-    pub fn open_submissions(&self, of: ConversationId) -> impl Iterator<Item = (Ticket, Progress, &[Entry])> {
+    /// The submissions that have not settled: the run's, then the queue's with their places in the inbox.
+    pub fn open_submissions(
+        &self,
+        of: ConversationId,
+    ) -> impl Iterator<Item = (Ticket, Progress, Option<Id>)> {
         let run = self.tasks.named(of, Run::NAME);
         let tickets = run.and_then(|run| kind::read::<Run>(self.tasks.get(run)?).ok()).map(|run| run.tickets);
         let mut approvals = self.tasks.awaiting_approval.iter();
         let is_waiting = approvals.any(|task| self.tasks.owners(*task).any(|owner| Some(owner) == run));
         let progress = if is_waiting { Progress::Waiting } else { Progress::Running };
-        let queued = self.inbox.values().filter(move |queued| queued.conversation == of);
+        let queued = self.inbox.iter().filter(move |(_, queued)| queued.conversation == of);
         let queued =
-            queued.filter_map(|queued| Some((queued.ticket.clone()?, Progress::Queued, &*queued.entries)));
-        tickets.into_iter().flatten().map(move |ticket| (ticket, progress, &[][..])).chain(queued)
+            queued.filter_map(|(id, queued)| Some((queued.ticket.clone()?, Progress::Queued, Some(*id))));
+        tickets.into_iter().flatten().map(move |ticket| (ticket, progress, None)).chain(queued)
     }
 }
 
-pub fn describe_open(id: &str, progress: Progress, entries: &[Entry]) -> Submission {
-    let content = entries.iter().flat_map(|entry| entry.content.iter().cloned()).collect();
+/// `queued` is its record, if it is in the inbox.
+pub fn describe_open(id: &str, progress: Progress, queued: Option<Queued>) -> Submission {
+    let content = content_of(queued.map(|queued| queued.entries).unwrap_or_default());
     Submission { content, ..Submission::new(id, progress) }
+}
+
+pub fn content_of(entries: Vec<Entry>) -> Vec<Block> {
+    entries.into_iter().flat_map(|entry| entry.content).collect()
 }
 
 impl Tx<'_> {
@@ -149,8 +157,9 @@ impl Tx<'_> {
     /// A submission, with the digest of its input.
     pub(crate) fn submission(&self, id: &str) -> Result<Option<(Submission, String)>> {
         let mut open = self.state.open_submissions(self.conversation);
-        if let Some((ticket, progress, entries)) = open.find(|(ticket, ..)| ticket.id == id) {
-            return Ok(Some((describe_open(id, progress, entries), ticket.digest)));
+        if let Some((ticket, progress, queued)) = open.find(|(ticket, ..)| ticket.id == id) {
+            let queued = queued.map(|place| self.get(&keys::of(keys::INBOX, place))).transpose()?.flatten();
+            return Ok(Some((describe_open(id, progress, queued), ticket.digest)));
         }
         let Some((digest, ending)) =
             self.get::<(String, Ending)>(&keys::submission(self.conversation, id))?
@@ -165,9 +174,9 @@ impl Tx<'_> {
         Ok(Some((ending.describe(id, answer.as_ref()), digest)))
     }
 
-    pub(crate) fn settle(&mut self, ticket: &Ticket, ending: &Ending, answer: Option<&Entry>) -> Result<()> {
-        self.put(keys::submission(self.conversation, &ticket.id), &(&ticket.digest, ending))?;
-        let submission = ending.clone().describe(&ticket.id, answer);
+    pub(crate) fn settle(&mut self, ticket: &Ticket, ending: Ending, answer: Option<&Entry>) -> Result<()> {
+        self.put(keys::submission(self.conversation, &ticket.id), &(&ticket.digest, &ending))?;
+        let submission = ending.describe(&ticket.id, answer);
         if let Some(task) = ticket.notify {
             self.signal(task, &settled_signal(self.conversation, &ticket.id), &submission)?;
         }

@@ -13,7 +13,7 @@ use super::{set_apart, task_at_rest};
 use crate::core::Core;
 use crate::fork::Request;
 use crate::json::{self, Raw};
-use crate::state::{FORMAT, Root, family, keys, no_conversation};
+use crate::state::{FORMAT, Root, document, family, keys, no_conversation};
 use crate::storage::{LOG_END, SEQ_END, Scan};
 use crate::{Conversation, ConversationId, Document, Error, ErrorCode, Id, Peer, Result, Settings};
 
@@ -139,6 +139,7 @@ impl<'a> Export<'a> {
             inherited: root.inherited(),
             last_seq,
             subagents,
+            end_user: core.is_end_users(&root)?,
             damage,
         };
         let place = Place::Documents(keys::documents(ConversationId::ROOT));
@@ -178,7 +179,12 @@ impl<'a> Export<'a> {
     }
 
     fn push(&mut self, line: &impl Serialize) -> Result<()> {
-        serde_json::to_writer(&mut self.page, line)?;
+        let line = json::encode(line)?;
+        // Doubling the page for the last byte of a large line would take three times its size.
+        if line.len() > PAGE_BYTES {
+            self.page.reserve_exact(line.len() + STEP.bytes);
+        }
+        self.page.extend(line);
         self.page.push(b'\n');
         self.cursor.lines = self.cursor.lines.saturating_add(1);
         Ok(())
@@ -219,6 +225,7 @@ impl<'a> Export<'a> {
         let gap = set_apart().into_iter().find(|gap| from < gap.end.as_str());
         let end = gap.as_ref().map_or(keys::END, |gap| &gap.start);
         let rows = if from < end { self.core.storage().records(from..end, STEP)? } else { Vec::new() };
+        let rows = document::expanded(self.core.storage(), rows, STEP.bytes)?;
         let next = rows.last().map(|(last, _)| keys::after(last)).or(gap.map(|gap| gap.end));
         rows.into_iter().try_for_each(|(key, value)| self.record(&key, value))?;
         Ok(next.map_or(Place::Subagent(1, 0), Place::Records))
@@ -265,6 +272,7 @@ impl<'a> Export<'a> {
     /// Returns the `seq` after the last.
     fn push_entries(&mut self, subagent: u32, rows: Vec<(u64, Vec<u8>)>) -> Result<Option<u64>> {
         let next = rows.last().map(|(seq, _)| seq + 1);
+        self.core.config.memory.make_room(rows.iter().map(|(_, entry)| 3 * entry.len()).sum());
         for (seq, entry) in rows {
             self.push_json(Line { subagent, ..Line::new(Kind::Entry, None, Some(seq)) }, entry)?;
         }

@@ -126,10 +126,17 @@ struct Reader {
 impl Reader {
     fn read(mut self, core: &Core, incarnation: Id, piece: &[u8], is_last: bool) -> Result<Vec<Write>> {
         let mut unfinished = core.storage().record(UNFINISHED)?.unwrap_or_default();
+        core.config.memory.make_room(2 * (unfinished.len() + piece.len()));
         for part in piece.split_inclusive(|byte| *byte == b'\n') {
             limits::check("the length of a line", unfinished.len() + part.len(), limits::IMPORT_LINE)?;
+            let is_whole = part.ends_with(b"\n");
+            if is_whole && unfinished.is_empty() {
+                self.numbered_line(part)?;
+                continue;
+            }
+            unfinished.reserve_exact(part.len());
             unfinished.extend_from_slice(part);
-            if part.ends_with(b"\n") {
+            if is_whole {
                 self.numbered_line(&std::mem::take(&mut unfinished))?;
             }
         }
@@ -156,6 +163,7 @@ impl Reader {
         let root = Root {
             paused: true,
             children: header.subagents,
+            is_end_users: header.end_user || (core.config.is_end_users_id)(&header.id),
             imported: Some(Imported { origin: header.origin, inherited: header.inherited }),
             ..Root::new(incarnation, header.created_at)
         };
@@ -196,6 +204,7 @@ impl Reader {
         if text.is_empty() {
             return Ok(());
         }
+        limits::check("the number of its JSON values", limits::json_nodes(bytes), limits::IMPORT_NODES)?;
         match &self.progress.header {
             None => self.progress.header = Some(header(text)?),
             Some(_) if self.progress.has_ended => {

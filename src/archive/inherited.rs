@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use crate::core::Core;
 use crate::fork::Request;
-use crate::state::{Segment, keys};
+use crate::state::{Segment, document, keys};
 use crate::storage::Scan;
 use crate::{ConversationId, Document, Peer, Result, Settings};
 
@@ -61,8 +61,10 @@ impl Core {
 
     fn versions(&self, keys: &Range<String>) -> Result<Versions<Vec<u8>>> {
         let rows = self.storage().records(&keys.start..&keys.end, STEP)?;
+        let read = rows.len();
+        let rows = document::expanded(self.storage(), rows, STEP.bytes)?;
         let is_full =
-            rows.len() == STEP.rows || rows.iter().map(|(_, value)| value.len()).sum::<usize>() >= STEP.bytes;
+            read == STEP.rows || rows.iter().map(|(_, value)| value.len()).sum::<usize>() >= STEP.bytes;
         let next = rows.last().filter(|_| is_full).map(|(last, _)| keys::after(last));
         Ok((rows.into_iter().collect(), next))
     }

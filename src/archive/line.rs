@@ -38,6 +38,8 @@ pub struct Header {
     pub inherited: u64,
     pub last_seq: u64,
     pub subagents: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub end_user: bool,
     /// Why some of these fields could not be known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub damage: Option<String>,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::core::Core;
 use crate::state::keys;
 use crate::storage::Scan;
 use crate::{Conversation, ConversationId, Result};
@@ -46,16 +47,26 @@ impl Conversation {
         })
     }
 
-    /// [Deletes](Self::delete) the conversation, unless it is [in use](Self::in_use). Input that is accepted
-    /// meanwhile keeps it.
+    /// [Deletes](Self::delete) the conversation, unless it is [in use](Self::in_use). Deletion hooks cannot be
+    /// undone, so changes that come while they run wait, and then find the conversation gone.
     pub async fn delete_if_idle(&self, since: u64) -> Result<Option<InUse>> {
+        while self.0.is_deleting.get() {
+            self.0.changed().await;
+        }
         if let Some(reason) = self.in_use(since)? {
             return Ok(Some(reason));
         }
-        self.run_deletion_hooks().await?;
-        match self.in_use(since)? {
-            None => self.0.delete().await.map(|()| None),
-            reason => Ok(reason),
-        }
+        self.0.is_deleting.set(true);
+        let _deleting = Deleting(&self.0);
+        self.delete().await.map(|()| None)
+    }
+}
+
+struct Deleting<'a>(&'a Core);
+
+impl Drop for Deleting<'_> {
+    fn drop(&mut self) {
+        self.0.is_deleting.set(false);
+        self.0.notify();
     }
 }

@@ -52,7 +52,17 @@ const BUILT_IN_TASKS: &[Kind] = &[
 ///
 /// A method that changes something returns once the change would survive a crash.
 #[derive(Clone)]
-pub struct Conversation(pub(crate) Rc<Core>);
+pub struct Conversation(pub(crate) Rc<Core>, Role);
+
+type Addition = Rc<dyn Fn(&mut Tx<'_>) -> Result<()>>;
+
+/// What differs between two handles of one conversation.
+#[derive(Clone, Default)]
+struct Role {
+    additions: Vec<Addition>,
+    /// It was given to a deletion hook, so its changes do not wait for the deletion.
+    is_deleting: bool,
+}
 
 impl Conversation {
     /// Reads nothing yet. The conversation is created by the first change.
@@ -62,7 +72,22 @@ impl Conversation {
         host: Rc<dyn Host>,
         config: Config,
     ) -> Self {
-        Self(Rc::new(Core::new(id.into(), Box::new(storage), host, config, BUILT_IN_TASKS)))
+        Self(Rc::new(Core::new(id.into(), Box::new(storage), host, config, BUILT_IN_TASKS)), Role::default())
+    }
+
+    /// A handle whose every change also makes `addition`, in the same commit. If that fails, nothing is changed.
+    /// It is for what a host must store with a change, such as who made it.
+    #[must_use]
+    pub fn with_each_change(&self, addition: impl Fn(&mut Tx<'_>) -> Result<()> + 'static) -> Self {
+        let mut handle = self.clone();
+        handle.1.additions.push(Rc::new(addition));
+        handle
+    }
+
+    /// Call this from a panic hook. If one of the conversation's tasks is panicking, it stores which, and returns
+    /// `true`. Once that is flushed, the crash counts against that task and not against its neighbours.
+    pub fn note_panic(&self) -> bool {
+        self.0.driver.crash_note().is_some_and(|note| self.0.storage().write(vec![note]).is_ok())
     }
 
     /// The id that it was opened with.
@@ -215,7 +240,7 @@ impl Conversation {
     /// Makes this conversation, which must not exist yet, a fork of `parent` at an entry, by default the
     /// newest. What `settings` leaves unset is as it was there.
     pub async fn fork_from(&self, parent: &str, at: Option<u64>, settings: Settings) -> Result<()> {
-        self.0.attach(parent, at, settings, false).await
+        self.0.attach(parent, at, settings, false, &|tx| self.add_to(tx)).await
     }
 
     /// Like [`fork_from`](Self::fork_from), but with the parent's settings as they are now. Use it for
@@ -226,7 +251,7 @@ impl Conversation {
         at: Option<u64>,
         settings: Settings,
     ) -> Result<()> {
-        self.0.attach(parent, at, settings, true).await
+        self.0.attach(parent, at, settings, true, &|tx| self.add_to(tx)).await
     }
 
     /// Ends all work at once, with no clean-up, and erases everything that no fork needs.
@@ -237,7 +262,7 @@ impl Conversation {
 
     async fn run_deletion_hooks(&self) -> Result<()> {
         for hook in self.0.registry.deletion_hooks() {
-            hook(self.clone()).await?;
+            hook(Self(Rc::clone(&self.0), Role { additions: Vec::new(), is_deleting: true })).await?;
         }
         Ok(())
     }
@@ -245,6 +270,11 @@ impl Conversation {
     /// Answers a message that another conversation sent to [`Peer::Conversation`](crate::Peer::Conversation).
     pub async fn serve_peer(&self, message: &[u8]) -> Vec<u8> {
         self.0.serve_peer(message).await
+    }
+
+    /// When it was created, in milliseconds since 1970. `None` unless it [exists](Self::exists).
+    pub fn created_at(&self) -> Result<Option<u64>> {
+        Ok(self.0.state()?.live_root().ok().map(|root| root.created_at))
     }
 
     /// Whether it has been created, and not deleted since.
@@ -274,8 +304,10 @@ impl Conversation {
         self.0.task_views()
     }
 
-    /// How a task ended, or `None` if it has not.
+    /// How a task ended, or `None` if it has not. That is kept for 30 days, and a value that was for the task's
+    /// owner only until that has ended.
     pub fn outcome<T: Task>(&self, task: Handle<T>) -> Result<Option<Result<T::Output>>> {
+        self.0.check_outcome_is_kept(task.id())?;
         self.0.outcome(task.id())
     }
 
@@ -300,8 +332,15 @@ impl Conversation {
     }
 
     async fn durably<T>(&self, change: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {
-        let value = self.0.commit(change)?;
+        while self.0.is_deleting.get() && !self.1.is_deleting {
+            self.0.changed().await;
+        }
+        let value = self.0.commit(|tx| change(tx).and_then(|value| self.add_to(tx).map(|()| value)))?;
         self.0.storage().flush().await.map(|()| value)
+    }
+
+    fn add_to(&self, tx: &mut Tx<'_>) -> Result<()> {
+        self.1.additions.iter().try_for_each(|addition| addition(tx))
     }
 }
 

@@ -7,12 +7,13 @@ use serde_json::Value;
 
 use super::{TaskStatus, TaskView};
 use crate::agent::run::Run;
+
 use crate::agent::submission::describe_open;
 use crate::core::Core;
 use crate::model::Usage;
-use crate::state::{State, document};
+use crate::state::{Queued, State, document, keys};
 use crate::storage::SEQ_END;
-use crate::{Approval, ConversationId, Document, Error, Result, Settings, Submission, Task};
+use crate::{Approval, ConversationId, Document, Error, Id, Result, Settings, Submission, Task, json};
 
 /// What a conversation is doing. Background tasks do not count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,12 +91,18 @@ impl State {
 }
 
 impl Core {
+    fn queued(&self, place: Option<Id>) -> Result<Option<Queued>> {
+        let stored = place.map(|id| self.storage().record(&keys::of(keys::INBOX, id))).transpose()?.flatten();
+        stored.map(|bytes| json::decode("the queued input", bytes)).transpose()
+    }
+
     pub fn view(&self, of: ConversationId) -> Result<View> {
         let mut blocked = self.task_views()?;
         blocked.retain(|task| task.status == TaskStatus::Blocked);
         let mut settings = Settings::clone(&*self.settings(of)?);
         settings.max_turns = Some(settings.turn_limit());
         let mut state = self.state()?;
+        self.config.memory.make_room(state.inbox.values().map(|queued| 2 * queued.bytes()).sum());
         let head = state.head(self.storage(), of)?.clone();
         let root = state.live_root()?;
         let names = head.documents.keys().filter(|name| *name != Settings::NAME);
@@ -109,8 +116,8 @@ impl Core {
             approvals: state.approvals(),
             submissions: state
                 .open_submissions(of)
-                .map(|(ticket, progress, entries)| describe_open(&ticket.id, progress, entries))
-                .collect(),
+                .map(|(ticket, progress, place)| Ok(describe_open(&ticket.id, progress, self.queued(place)?)))
+                .collect::<Result<_>>()?,
             documents: documents.collect::<Result<_>>()?,
             blocked,
             parent: root

@@ -41,6 +41,7 @@ pub struct Tool {
     name: Rc<str>,
     pub(super) spec: LazySpec,
     pub(crate) replay_safe: bool,
+    pub(crate) read_only: bool,
     pub(crate) needs_approval: bool,
     pub(crate) exposure: Exposure,
     pub(crate) timeout: Duration,
@@ -88,6 +89,12 @@ impl Tool {
     /// then is a call that was cut off run again.
     pub fn replay_safe(self) -> Self {
         Self { replay_safe: true, ..self }
+    }
+
+    /// Declares that it changes nothing. That makes it [replay-safe](Self::replay_safe), and the model is not told
+    /// of calls of it that a rewind has hidden.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, replay_safe: true, ..self }
     }
 
     /// Makes each call wait until a person approves it.
@@ -140,6 +147,7 @@ impl Tool {
                 ToolSpec { name, description, parameters: schema::normalize(parameters) }
             }),
             replay_safe: false,
+            read_only: false,
             needs_approval: false,
             exposure: Exposure::Direct,
             timeout: Duration::from_secs(600),

@@ -16,6 +16,7 @@ impl Core {
         at: Option<u64>,
         own: Settings,
         current_settings: bool,
+        also: &dyn Fn(&mut Tx<'_>) -> Result<()>,
     ) -> Result<()> {
         self.check_settings(&Settings::default(), &Settings { max_cost_usd: None, ..own.clone() })?;
         let Some(fork) = self.commit(|tx| tx.begin_attaching(parent, at))? else {
@@ -31,7 +32,10 @@ impl Core {
                 let request = Request::Documents { incarnation: owner.incarnation, at };
                 bequest.documents = Some(self.call(Peer::Conversation(&owner.conversation), &request).await?);
             }
-            self.commit(|tx| tx.finish_attaching(fork, bequest, own))
+            self.commit(|tx| {
+                tx.finish_attaching(fork, bequest, own)
+                    .and_then(|()| if tx.is_new { also(tx) } else { Ok(()) })
+            })
         };
         let attached = attached.await;
         let is_stuck = self
@@ -80,8 +84,9 @@ impl Tx<'_> {
             _ => return Err(was_deleted()),
         }
         self.task_named(Release::NAME).into_iter().for_each(|undo| self.discard(undo));
+        self.is_new = true;
         let root = self.root_mut()?;
-        (root.life, root.ancestry) = (Life::Live, bequest.ancestry);
+        (root.life, root.ancestry, root.is_end_users) = (Life::Live, bequest.ancestry, bequest.is_end_users);
         let (at, now) = (root.forked_at(), self.now);
         let head = self.head_mut()?;
         (head.last_seq, head.updated_at) = (at, now);
@@ -125,7 +130,12 @@ impl Tx<'_> {
         let settings_at = if current_settings { last_seq } else { at.max(forked_at) };
         let settings = document::stored(self.storage(), ConversationId::ROOT, Settings::NAME, settings_at)?;
         let documents = (at >= forked_at).then(|| self.inheritable_documents(at)).transpose()?;
-        Ok(Bequest { ancestry, settings: document::typed(settings)?, documents })
+        Ok(Bequest {
+            ancestry,
+            settings: document::typed(settings)?,
+            documents,
+            is_end_users: self.is_end_users()?,
+        })
     }
 
     pub(super) fn inheritable_documents(&mut self, at: u64) -> Result<Documents> {

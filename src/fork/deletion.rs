@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Request;
 use crate::core::Core;
-use crate::spend;
+
 use crate::state::{Life, Root, family, keys};
 use crate::storage::{SEQ_END, Scan, Write};
 use crate::{
@@ -26,7 +26,7 @@ impl Core {
             Err(error) if error.is_transient() || has_forks => return Err(error),
             root => root.ok().flatten(),
         };
-        let has_debts = root.as_ref().is_some_and(|root| root.parent.is_some() || !root.leases.is_empty());
+        let has_debts = root.as_ref().is_some_and(|root| root.parent.is_some() || !root.accounts.is_empty());
         if has_forks || has_debts {
             match self.mark_deleted() {
                 Ok(()) => self.config.cache.forget(self.instance),
@@ -120,7 +120,7 @@ impl Tx<'_> {
             self.discard(id);
         }
         for id in self.state.inbox.keys().copied().collect::<Vec<_>>() {
-            self.dequeue(id);
+            self.remove_queued(id);
         }
         self.root_mut()?.life = Life::Deleted;
         for id in std::mem::take(&mut self.state.unreadable).into_keys() {
@@ -176,7 +176,7 @@ async fn release(cx: &Cx) -> Result<()> {
     });
     let root = root.await?;
     let has_forks = core.keep_only_pinned()?;
-    spend::settle_leases(cx).await?;
+    core.settle_leases().await?;
     if !has_forks {
         core.unpin_from_parent(root.as_ref()).await?;
         core.erase()?;

@@ -110,6 +110,7 @@ impl Core {
     pub fn own_entries(&self, of: ConversationId, range: Range<u64>, scan: Scan) -> Result<Vec<Entry>> {
         let range = range.start..range.end.min(crate::storage::SEQ_END);
         let rows = if range.is_empty() { Vec::new() } else { self.storage().entries(of.0, range, scan)? };
+        self.config.memory.make_room(rows.iter().map(|(_, bytes)| 2 * bytes.len()).sum());
         Ok(rows.into_iter().map(|(seq, bytes)| read_entry(seq, &bytes)).collect())
     }
 }

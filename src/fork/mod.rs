@@ -70,6 +70,8 @@ struct Bequest {
     settings: Settings,
     /// `None` if the entry is one that the parent inherited: then an earlier ancestor has them.
     documents: Option<Documents>,
+    #[serde(default)]
+    is_end_users: bool,
 }
 
 type Documents = BTreeMap<String, Value>;
@@ -77,36 +79,41 @@ type Documents = BTreeMap<String, Value>;
 impl Core {
     pub async fn serve_peer(&self, message: &[u8]) -> Vec<u8> {
         let reply = self.answer(message);
-        let flushed = self.storage().flush().await;
-        peer::reply(&flushed.and(reply))
+        match self.storage().flush().await.and(reply) {
+            Ok(reply) => reply,
+            Err(error) => peer::reply::<()>(&Err(error)),
+        }
     }
 
-    fn answer(&self, message: &[u8]) -> Result<json::Raw> {
+    fn answer(&self, message: &[u8]) -> Result<Vec<u8>> {
+        fn ok(value: &impl Serialize) -> Result<Vec<u8>> {
+            Ok(peer::reply(&Ok(value)))
+        }
         match json::decode("the request", message)? {
             Request::Pin { fork, at, current_settings } => {
-                json::raw(&self.commit(|tx| tx.pin(fork, at, current_settings))?)
+                ok(&self.commit(|tx| tx.pin(fork, at, current_settings))?)
             }
-            Request::Unpin { fork } => json::raw(&self.commit(|tx| tx.unpin(fork))?),
+            Request::Unpin { fork } => ok(&self.commit(|tx| tx.unpin(fork))?),
             Request::Entries { incarnation, range, backward, rows, bytes } => {
                 self.check_incarnation(incarnation)?;
                 let scan = Scan { backward, rows: rows as usize, bytes: bytes as usize };
-                json::raw(&self.own_entries(ConversationId::ROOT, range, scan)?)
+                ok(&self.own_entries(ConversationId::ROOT, range, scan)?)
             }
             Request::FileVersions { incarnation, keys, at } => {
                 self.check_incarnation(incarnation)?;
-                json::raw(&self.own_versions(keys, at)?)
+                ok(&self.own_versions(keys, at)?)
             }
             Request::Versions { incarnation, keys, at } => {
                 self.check_incarnation(incarnation)?;
-                json::raw(&self.versions_for_fork(&keys, at)?)
+                ok(&self.versions_for_fork(&keys, at)?)
             }
             Request::FileContent { incarnation, seq } => {
                 self.check_incarnation(incarnation)?;
-                json::raw(&STANDARD.encode(self.own_content(seq)?))
+                ok(&STANDARD.encode(self.own_content(seq)?))
             }
             Request::Documents { incarnation, at } => {
                 self.check_incarnation(incarnation)?;
-                json::raw(&self.commit(|tx| tx.inheritable_documents(at))?)
+                ok(&self.commit(|tx| tx.inheritable_documents(at))?)
             }
         }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::object::Object;
 use super::{fail, passed};
-use crate::storage::{MemoryStorage, Storage, Write};
+use crate::storage::{MemoryStorage, Write};
 use crate::{
     Conversation, ConversationId, Entry, Input, PageRequest, Result, Settings, Submission, Tx, View, Wake,
     limits,
@@ -175,10 +175,7 @@ impl Client {
     /// Ends the conversation's process and changes its storage, as damage or another release would.
     pub fn tamper(&self, writes: Vec<Write>) {
         self.0.crash();
-        for storage in [&self.0.working, &self.0.flushed] {
-            passed(storage.write(writes.clone()));
-            drop(storage.flush());
-        }
+        self.0.store(writes);
     }
 
     /// Ends the conversation's process, if it has one, and loses what is not flushed.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::clock::Bell;
 use super::faults::Fault;
-use super::process::{Process, crash};
+use super::process::{Process, cut_power};
 use super::{Moment, fail};
 use crate::storage::{Scan, Storage, Write};
 use crate::{Error, ErrorCode, Result, Wake};
@@ -98,7 +98,7 @@ impl Disk {
         let moment = self.0.world.crash_at_commit(&self.0.object.name);
         if moment == Some(Moment::Before) {
             self.0.batch.take().iter_mut().for_each(|batch| self.0.keep(batch));
-            crash();
+            cut_power();
         }
         apply(&self.0.object.working, commit.clone())?;
         self.0.add_to_batch(|batch| {

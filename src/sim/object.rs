@@ -7,13 +7,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{self, AbortHandle, LocalBoxFuture};
 
-use super::World;
 use super::checks::Seen;
 use super::process::Process;
+use super::{World, passed};
 use crate::http::Http;
 use crate::state::record::TaskRecord;
 use crate::state::{family, keys};
-use crate::storage::MemoryStorage;
+use crate::storage::{MemoryStorage, Storage, Write};
 use crate::{Conversation, Error, Event, Host, Peer, Result, Wake, json};
 
 /// A conversation or a budget's ledger.
@@ -58,6 +58,14 @@ impl Object {
 
     pub fn crash(&self) {
         self.running().inspect(|process| process.kill());
+    }
+
+    /// Writes to the storage of an object that has no process.
+    pub fn store(&self, writes: Vec<Write>) {
+        for storage in [&self.working, &self.flushed] {
+            passed(storage.write(writes.clone()));
+            drop(storage.flush());
+        }
     }
 
     /// Sets the one timer that can start a process with no call.

@@ -22,12 +22,19 @@ use crate::{Conversation, Event, Host, Peer, Result, Wake};
 
 const EVICT_AFTER_MS: u64 = 10_000;
 
-struct Crash;
+struct Crash {
+    /// The code under test caused it, and not the plan.
+    is_panic: bool,
+}
 
-/// Ends the process that calls it, as a panic or running out of memory would. Call it from a tool, a hook
+/// Ends the process that calls it, as a panic would. Call it from a tool, a hook
 /// or a task.
 pub fn crash() -> ! {
-    resume_unwind(Box::new(Crash))
+    resume_unwind(Box::new(Crash { is_panic: true }))
+}
+
+pub fn cut_power() -> ! {
+    resume_unwind(Box::new(Crash { is_panic: false }))
 }
 
 pub struct Process {
@@ -98,7 +105,11 @@ impl Process {
             match polled {
                 Ok(polled) => polled.map(Some),
                 Err(panic) if panic.is::<Crash>() => {
+                    let is_panic = panic.downcast_ref::<Crash>().is_some_and(|crash| crash.is_panic);
+                    let note =
+                        self.conversation().filter(|_| is_panic).and_then(|it| it.0.driver.crash_note());
                     self.kill();
+                    self.object.store(note.into_iter().collect());
                     Poll::Ready(None)
                 }
                 Err(panic) => resume_unwind(panic),

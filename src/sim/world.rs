@@ -63,6 +63,7 @@ impl World {
         let mut config = config.provider("sim", Scripted(self.clone()));
         config.defaults.model.get_or_insert_with(|| "sim:model".into());
         config.extensions.iter_mut().for_each(|extension| self.watch_tools(extension));
+        config.deployment = self.0.config.borrow().deployment + 1;
         self.0.config.replace(config);
         self.objects().iter().for_each(|object| object.crash());
     }

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,8 @@ use crate::{ConversationId, Entry, EntryKind, Error, ErrorCode, Result};
 /// Waking reads at most about this much to bring a stored head up to date.
 const MAX_UNSAVED_ENTRIES: usize = 32;
 const MAX_UNSAVED_BYTES: usize = 256 * 1024;
+const SHORTEST_STRETCH: u64 = 32;
+const MOST_STRETCHES: usize = 128;
 
 /// The running totals of one conversation.
 ///
@@ -32,6 +35,13 @@ pub struct Head {
     /// Each document ever written, and whether forks inherit it.
     #[serde(skip_serializing_if = "is_default")]
     pub documents: BTreeMap<String, bool>,
+    /// The latest long stretches of extensions' own entries, such as uploads leave. A context is found without
+    /// reading them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub records: Vec<Range<u64>>,
+    /// How many of the newest entries are such.
+    #[serde(skip_serializing_if = "is_default")]
+    newest_records: u64,
     #[serde(skip)]
     unsaved: (usize, usize),
 }
@@ -53,6 +63,13 @@ impl Head {
         self.last_seq = entry.seq;
         self.updated_at = entry.at;
         self.unsaved = (self.unsaved.0 + 1, self.unsaved.1 + bytes);
+        self.newest_records = if entry.is_record() { self.newest_records.saturating_add(1) } else { 0 };
+        if self.newest_records >= SHORTEST_STRETCH {
+            let stretch = (entry.seq + 1).saturating_sub(self.newest_records)..entry.seq + 1;
+            self.records.pop_if(|last| last.end >= stretch.start);
+            self.records.drain(..self.records.len().saturating_sub(MOST_STRETCHES - 1));
+            self.records.push(stretch);
+        }
         if entry.reshapes_context() {
             self.epoch = entry.seq;
         }

@@ -26,6 +26,21 @@ pub struct Queued {
     /// It is dropped if the context has been reshaped since this epoch.
     #[serde(skip_serializing_if = "is_default")]
     pub epoch: Option<u64>,
+    /// The size of the entries, once they are only in storage.
+    #[serde(skip)]
+    pub unloaded_bytes: usize,
+}
+
+impl Queued {
+    pub fn bytes(&self) -> usize {
+        self.unloaded_bytes + self.entries.iter().map(|entry| entry.size().bytes()).sum::<usize>()
+    }
+
+    /// It may wait for days, and many conversations share the memory.
+    pub fn unload(&mut self) {
+        self.unloaded_bytes = self.bytes();
+        self.entries = Vec::new();
+    }
 }
 
 /// Stands for a submission that has not settled.

@@ -8,6 +8,8 @@ pub const ROOT: &str = "root";
 /// The context that a fork took from its ancestors.
 pub const INHERITANCE: &str = "inheritance";
 
+/// The task whose panic ended the last process.
+pub const CRASHED: &str = "crashed";
 pub const HEADS: &str = "c/";
 pub const DOCUMENTS: &str = "d/";
 pub const TASKS: &str = "t/";

@@ -1,11 +1,13 @@
 //! The working set: what is held in memory, exactly as it is stored.
 
+mod account;
+mod delta;
 pub mod document;
 pub mod draft;
 mod head;
 mod inbox;
 pub mod keys;
-mod lease;
+
 pub mod record;
 mod root;
 mod tasks;
@@ -14,9 +16,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
 use std::rc::Rc;
 
+pub use account::Account;
 pub use head::Head;
 pub use inbox::{Queued, Ticket};
-pub use lease::Lease;
+
 pub use root::{FORMAT, Imported, Life, Root, Segment};
 pub use tasks::Tasks;
 
@@ -51,8 +54,11 @@ impl State {
             state.last_id = state.last_id.max(id);
         }
         for (id, bytes) in family(storage, keys::INBOX)? {
-            match json::decode("the queued input", bytes) {
-                Ok(queued) => drop(state.inbox.insert(id, queued)),
+            match json::decode::<Queued>("the queued input", bytes) {
+                Ok(mut queued) => {
+                    queued.unload();
+                    state.inbox.insert(id, queued);
+                }
                 Err(error) => drop(state.unreadable.insert(id, error)),
             }
             state.last_id = state.last_id.max(id);
@@ -117,6 +123,7 @@ pub fn family(storage: &dyn Storage, prefix: &str) -> Result<Vec<(Id, Vec<u8>)>>
 
 /// A damaged entry reads as an `error` entry, so that it cannot take the rest of the history with it.
 pub fn read_entry(seq: u64, bytes: &[u8]) -> Entry {
-    let entry = json::decode("this entry", bytes).unwrap_or_else(|error| Entry::failure(error, None));
+    let mut entry = json::decode("this entry", bytes).unwrap_or_else(|error| Entry::failure(error, None));
+    entry.content.shrink_to_fit();
     Entry { seq, ..entry }
 }

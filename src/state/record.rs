@@ -46,6 +46,18 @@ pub struct TaskRecord {
     /// Since the last finished phase or step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interruptions: u32,
+    /// How many of those were passing faults that it reported.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// How many of those were its own panics.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crashes: u32,
+    /// The [deployment](crate::Config::deployment) that last started it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deployment: u32,
+    /// Whether the values of its children are stored, and must go when it ends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_outcomes: bool,
     /// Whether this phase has ever been cut off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub was_cut_off: bool,
@@ -124,6 +136,14 @@ pub enum Join {
 }
 
 impl TaskRecord {
+    pub fn note_progress(&mut self) {
+        (self.interruptions, self.failures, self.crashes) = (0, 0, 0);
+    }
+
+    pub fn approval(&self) -> Option<&Approval> {
+        self.wait()?.approval.as_deref()
+    }
+
     pub fn obeys_pause(&self) -> bool {
         !self.housekeeping && (self.cause.is_none() || self.is_held)
     }

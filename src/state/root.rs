@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lease, keys};
+use super::{Account, keys};
 use crate::json::{self, is_default};
 use crate::storage::Storage;
 use crate::{Error, ErrorCode, Id, Result};
@@ -29,8 +29,11 @@ pub struct Root {
     /// How many sub-agent conversations were ever created.
     #[serde(default, skip_serializing_if = "is_default")]
     pub children: u32,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub leases: BTreeMap<String, Lease>,
+    /// What it has spent of each daily budget.
+    #[serde(default, alias = "leases", skip_serializing_if = "BTreeMap::is_empty")]
+    pub accounts: BTreeMap<String, Account>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_end_users: bool,
     /// Being let go counts as activity, or an old conversation that is restored would be idle at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unpaused_at: u64,
@@ -76,7 +79,8 @@ impl Root {
             parent: None,
             ancestry: Vec::new(),
             children: 0,
-            leases: BTreeMap::new(),
+            accounts: BTreeMap::new(),
+            is_end_users: false,
             unpaused_at: 0,
             imported: None,
         }

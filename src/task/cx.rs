@@ -1,11 +1,14 @@
 use std::any::Any;
 use std::cell::RefCell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::{Either, select};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::http::{TaskHttp, Waits};
 use super::kind::Phase;
 use super::{Handle, Signal, Task};
 use crate::core::Core;
@@ -29,13 +32,13 @@ struct Inner {
     task: Id,
     start: u64,
     conversation: ConversationId,
-    incarnation: Id,
     key_origin: Id,
     origin: Origin,
     phase: u64,
     was_cut_off: bool,
     staged: RefCell<Vec<Staged>>,
     progress: RefCell<MaskedStream>,
+    waits: Rc<Waits>,
 }
 
 impl Cx {
@@ -79,9 +82,10 @@ impl Cx {
         self.0.core.host.now()
     }
 
-    /// The host's HTTP client.
+    /// The host's HTTP client, within the [limit on connections](crate::Config::max_connections) and the memory
+    /// budget.
     pub fn http(&self) -> Rc<dyn Http> {
-        self.0.core.host.http()
+        Rc::new(TaskHttp { core: Rc::clone(self.core()), waits: Rc::clone(&self.0.waits) })
     }
 
     /// The [resource](Extension::resource) of this type that an installed extension has, or else the
@@ -95,9 +99,12 @@ impl Cx {
             .ok_or_else(|| Error::failed(format!("no extension has a {}", std::any::type_name::<T>())))
     }
 
-    /// What `work` gives, or `None` if it takes longer than `limit`.
+    /// What `work` gives, or `None` if it takes longer than `limit`. Time in the queue for a connection is not counted.
     pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        self.core().within(limit, work).await
+        match select(pin!(work), pin!(self.0.waits.deadline(self.core(), limit))).await {
+            Either::Left((value, _)) => Some(value),
+            Either::Right(_) => None,
+        }
     }
 
     /// The conversation's settings, with the defaults filled in.
@@ -136,7 +143,7 @@ impl Cx {
         let stored = json::raw(&result)?;
         self.change_record(|task| {
             task.steps.insert(name.to_owned(), stored);
-            task.interruptions = 0;
+            task.note_progress();
         })
         .await?;
         Ok(result)
@@ -185,13 +192,14 @@ impl Cx {
             task: id,
             start,
             conversation: task.conversation,
-            incarnation: root.incarnation,
+
             key_origin: root.origin(),
             origin: task.origin.clone(),
             phase: task.phase,
             was_cut_off: task.was_cut_off,
             staged: RefCell::default(),
             progress: RefCell::default(),
+            waits: Rc::default(),
         }));
         let phase = (core.registry.kind(&task.kind)?.start)(task, cx.clone())?;
         Ok((cx, phase))
@@ -205,8 +213,8 @@ impl Cx {
         self.0.conversation
     }
 
-    pub(crate) fn incarnation(&self) -> Id {
-        self.0.incarnation
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.0.origin
     }
 
     pub(crate) fn commit_unflushed<T>(&self, change: impl FnOnce(&mut Tx<'_>) -> Result<T>) -> Result<T> {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
@@ -15,6 +16,8 @@ use futures::{FutureExt, StreamExt};
 use super::Cx;
 use crate::core::Core;
 use crate::host::millis;
+use crate::state::keys;
+use crate::storage::Write;
 use crate::{Error, ErrorCode, Id, Result, Wake};
 
 const MINUTE_MS: u64 = 60_000;
@@ -34,6 +37,8 @@ pub struct Driver {
     outage: Cell<Option<(u32, u64)>>,
     /// Why work is held up, if that is for want of room. It cannot be stored, so the view takes it from here.
     pub fullness: RefCell<Option<Error>>,
+    /// The task whose code is running. A panic leaves it set.
+    polled: Cell<Option<Id>>,
     waker: AtomicWaker,
 }
 
@@ -68,6 +73,15 @@ impl Driver {
         self.live.borrow().get(&id).is_some_and(|(current, _)| *current == start)
     }
 
+    pub fn has_work(&self) -> bool {
+        !self.live.borrow().is_empty()
+    }
+
+    /// What to store if the process is ending in a panic.
+    pub fn crash_note(&self) -> Option<Write> {
+        Some(Write::Put { key: keys::CRASHED.to_owned(), value: self.polled.get()?.to_string().into() })
+    }
+
     pub fn review(&self) {
         self.needs_review.set(true);
         self.waker.wake();
@@ -98,7 +112,7 @@ impl Drop for Driving<'_> {
 
 impl Core {
     pub fn wake(&self) -> Wake {
-        if !self.driver.live.borrow().is_empty() {
+        if self.driver.has_work() || self.leases.next_report(true).is_some() {
             return Wake::Now;
         }
         if let Some((_, retry_at)) = self.driver.outage.get() {
@@ -129,6 +143,8 @@ impl Core {
         self.driver.is_driving.set(true);
         self.driver.needs_review.set(true);
         let driving = Driving(self);
+        self.review_accounts();
+        let mut reporting: Option<LocalBoxFuture<'_, ()>> = None;
         let mut phases = FuturesUnordered::new();
         let mut timer: Option<(u64, LocalBoxFuture<'static, ()>)> = None;
         poll_fn(|context| {
@@ -140,18 +156,34 @@ impl Core {
                 for (id, start, registration) in self.driver.starting.take() {
                     phases.push(Abortable::new(run_phase(Rc::clone(self), id, start), registration));
                 }
-                match phases.poll_next_unpin(context) {
-                    Poll::Ready(Some(_)) => continue,
-                    Poll::Ready(None) if self.wake() == Wake::Now => {
+                let polled = phases.poll_next_unpin(context);
+                if matches!(polled, Poll::Ready(Some(_))) {
+                    continue;
+                }
+                if reporting.is_none() && self.next_report().is_some_and(|at| at <= self.host.now()) {
+                    reporting = Some(self.report_due().boxed_local());
+                }
+                if reporting.as_mut().is_some_and(|report| report.poll_unpin(context).is_ready()) {
+                    reporting = None;
+                    continue;
+                }
+                match polled {
+                    Poll::Ready(_) if reporting.is_some() => {}
+                    Poll::Ready(_) if self.wake() == Wake::Now => {
                         self.driver.needs_review.set(true);
                         continue;
                     }
-                    Poll::Ready(None) => return Poll::Ready(()),
+                    Poll::Ready(_) => return Poll::Ready(()),
                     Poll::Pending => {}
                 }
                 // An early timer is harmless, so one is replaced only by an earlier one.
-                if let Some(at) =
-                    self.next_timer().filter(|at| timer.as_ref().is_none_or(|(set, _)| at < set))
+                let report_at = self.next_report().filter(|_| reporting.is_none());
+                if let Some(at) = self
+                    .next_timer()
+                    .into_iter()
+                    .chain(report_at)
+                    .min()
+                    .filter(|at| timer.as_ref().is_none_or(|(set, _)| at < set))
                 {
                     timer = Some((
                         at,
@@ -168,6 +200,10 @@ impl Core {
         .await;
         drop(driving);
         self.host.wake(self.wake());
+    }
+
+    fn next_report(&self) -> Option<u64> {
+        self.leases.next_report(!self.driver.has_work())
     }
 
     fn next_timer(&self) -> Option<u64> {
@@ -192,12 +228,9 @@ impl Core {
         let outage = self.driver.outage.take();
         let result = self.commit(|tx| {
             let tasks = &tx.state.tasks;
-            let cut_off: Vec<Id> =
-                tasks.running.iter().copied().filter(|id| !self.driver.is_live(*id)).collect();
             tx.unsettled.extend(tasks.due(now, tx.state.is_paused()).map(|(_, id)| id));
             tx.unsettled.extend(&tasks.ready);
-            cut_off.into_iter().for_each(|id| tx.interrupt(id, false));
-            Ok(())
+            tx.recover()
         });
         if let Err(error) = result {
             self.back_off(outage.map_or(0, |(failures, _)| failures), &error);
@@ -227,7 +260,14 @@ fn next_look_at_blocked(since: u64, now: u64) -> u64 {
 }
 
 async fn run_phase(core: Rc<Core>, id: Id, start: u64) {
-    let Err(error) = try_phase(&core, id, start).await else { return };
+    let mut phase = pin!(try_phase(&core, id, start));
+    let phase = poll_fn(|context| {
+        core.driver.polled.set(Some(id));
+        let polled = phase.as_mut().poll(context);
+        core.driver.polled.set(None);
+        polled
+    });
+    let Err(error) = phase.await else { return };
     if !core.driver.is_current(id, start) {
         return;
     }

@@ -1,16 +1,11 @@
 //! Every change of a task's stage. None of it awaits, and it all happens inside a commit.
 
-use std::time::Duration;
-
 use super::Task;
 use super::next::Transition;
-use crate::host::millis;
-use crate::log::Happening;
+use super::restart::{Interruption, given_up};
 use crate::state::keys;
 use crate::state::record::{Join, Outcome, Stage, TaskRecord, Wait};
 use crate::{Entry, Error, ErrorCode, Id, Result, ToolCall, Tx, json, limits};
-
-const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(30);
 
 fn stopped() -> Error {
     Error::new(ErrorCode::Aborted, "it was stopped")
@@ -77,7 +72,8 @@ impl Tx<'_> {
                     (task.state, task.version, task.since) = (state, version, now);
                     task.stage = stage.map_or(Stage::Ready, Stage::Waiting);
                     task.phase += 1;
-                    (task.interruptions, task.was_cut_off, task.received) = (0, false, None);
+                    task.note_progress();
+                    (task.was_cut_off, task.received) = (false, None);
                     task.steps.clear();
                 });
             }
@@ -110,15 +106,6 @@ impl Tx<'_> {
         Ok(wait)
     }
 
-    /// `None` while the task lives. One that left no record ended well, with no value.
-    pub(crate) fn outcome(&self, id: Id) -> Result<Option<Outcome>> {
-        if self.state.tasks.get(id).is_some() || self.state.unreadable.contains_key(&id) {
-            return Ok(None);
-        }
-        let stored = self.get(&keys::of(keys::OUTCOMES, id))?;
-        Ok(Some(stored.unwrap_or(Ok(json::raw(&())?))))
-    }
-
     /// Handles the error that a phase or a clean-up returned.
     pub(crate) fn fail(&mut self, id: Id, mut error: Error) {
         self.core.secrets.mask_string(&mut error.message);
@@ -126,8 +113,8 @@ impl Tx<'_> {
         let kind = self.core.registry.kind(&task.kind).ok();
         let kind = kind.filter(|kind| !(kind.is_paid && error.code == ErrorCode::StorageFull));
         let limit = kind.map_or(0, |kind| kind.restart_limit);
-        if error.is_transient() && task.interruptions + 1 < limit {
-            return self.interrupt(id, true);
+        if error.is_transient() && task.failures.saturating_add(task.crashes) < limit.saturating_sub(1) {
+            return self.interrupt(id, Interruption::Failure);
         }
         match task.cause.clone() {
             Some(cause) => {
@@ -136,26 +123,6 @@ impl Tx<'_> {
             }
             None => self.stop(id, &error),
         }
-    }
-
-    /// Counts a phase that was cut off. The first restart is immediate. Later ones are spread out, so that
-    /// when one task keeps crashing a process, the others get time to finish.
-    pub(crate) fn interrupt(&mut self, id: Id, always_delay: bool) {
-        let Some(task) = self.state.tasks.get(id) else { return };
-        let (earlier, kind) = (task.interruptions, task.kind.clone());
-        let delay = (always_delay || earlier > 0).then(|| self.core.backoff(earlier, LONGEST_RESTART_DELAY));
-        let until = delay.map(|delay| self.now + millis(delay));
-        let delay_ms = delay.map_or(0, millis);
-        self.log(Some(id), &Happening::Recovery { kind: &kind, restarts: earlier + 1, delay_ms });
-        self.cancelled.push(id);
-        self.change_task(id, |task| {
-            (task.interruptions, task.was_cut_off) = (earlier + 1, true);
-            task.stage = if until.is_some() {
-                Stage::Waiting(Wait { until, is_brief: true, ..Wait::default() })
-            } else {
-                Stage::Ready
-            };
-        });
     }
 
     fn stop(&mut self, id: Id, cause: &Error) {
@@ -175,7 +142,8 @@ impl Tx<'_> {
             self.cancelled.push(id);
             self.started.retain(|started| *started != id);
             self.change_task(id, |task| {
-                (task.cause, task.interruptions) = (Some(cause.clone()), 0);
+                task.cause = Some(cause.clone());
+                task.note_progress();
                 task.was_cut_off |= was_cut_off;
                 task.stage = if is_blocked { Stage::Closing(Err(cause.clone())) } else { Stage::Stopping };
             });
@@ -200,9 +168,7 @@ impl Tx<'_> {
         {
             self.acting_as(id, &task, |tx| (kind.on_failure)(&task, tx, cause.clone()))?;
         }
-        if !outcome.as_ref().is_ok_and(|output| output.get() == "null") {
-            self.put(keys::of(keys::OUTCOMES, id), outcome)?;
-        }
+        self.store_outcome(id, &task, outcome)?;
         if let (None, Err(error)) = (task.owner, outcome)
             && error.code != ErrorCode::Aborted
         {
@@ -284,11 +250,11 @@ impl Tx<'_> {
     fn start(&mut self, id: Id) {
         let Some(task) = self.state.tasks.get(id) else { return };
         let Ok(kind) = self.core.registry.check(task) else { return };
-        if task.interruptions >= kind.restart_limit.max(1) {
-            let message = format!("it was cut off {} times in a row without progress", task.interruptions);
-            return self.fail(id, Error::new(ErrorCode::RestartLimit, message));
+        if let Some(error) = given_up(task, kind) {
+            return self.fail(id, error);
         }
-        self.change_task(id, |task| task.stage = Stage::Running);
+        let deployment = self.core.config.deployment;
+        self.change_task(id, |task| (task.stage, task.deployment) = (Stage::Running, deployment));
         self.started.push(id);
     }
 }

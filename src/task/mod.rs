@@ -2,9 +2,12 @@
 
 mod cx;
 pub mod driver;
+pub mod http;
 pub mod kind;
 mod lifecycle;
 mod next;
+mod outcome;
+mod restart;
 mod signal;
 mod spawn;
 
@@ -54,7 +57,10 @@ pub trait Task: Serialize + DeserializeOwned + 'static {
     /// Raise it when old state no longer deserializes, and write [`migrate`](Self::migrate). Code with a
     /// lower version leaves the task blocked.
     const VERSION: u32 = 1;
-    /// How many interruptions in a row, with no phase or step finished in between, end the task.
+    /// How many of its own failures in a row, with no phase or step finished in between, end the task. Those are
+    /// [transient errors](Error::is_transient), and panics, of which it gets at most three.
+    ///
+    /// Other restarts end it only after 20, and deploys never do. With a limit of 1, anything that cuts it off does.
     const RESTART_LIMIT: u32 = 3;
 
     /// What it gives to whoever waits for it.

@@ -1,6 +1,7 @@
 //! Writes the JavaScript around a wasm file.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +9,7 @@ use wasm_bindgen_cli_support::Bindgen;
 
 pub const ENTRY: &str = "worker.js";
 const GLUE: &str = "index.js";
+const DEAD_CALL: &str = "throw new Error('Module terminated');";
 /// What every build consists of. It may also have a `snippets` directory.
 pub const FILES: [&str; 3] = [ENTRY, GLUE, "index_bg.wasm"];
 
@@ -27,12 +29,22 @@ pub fn generate(wasm: &Path, out_dir: &Path, epilogue: &str) -> Result<()> {
         .generate(out_dir)
         .context("wasm-bindgen failed")?;
 
+    let glue = fs::read_to_string(out_dir.join(GLUE))?;
     // A plain import of a wasm file already gives workerd's uninstantiated module.
-    let glue =
-        fs::read_to_string(out_dir.join(GLUE))?.replace("import source wasmModule", "import wasmModule");
-    let entry = entry(&glue)? + epilogue;
+    let glue = edit(&glue, "import source wasmModule", "import wasmModule")?;
+    // The host's panic hook sets this, to end an isolate whose instance is dead.
+    let glue = edit(&glue, DEAD_CALL, &format!("globalThis.everturnOnDeadCall?.(); {DEAD_CALL}"))?;
+    let mut digest = DefaultHasher::new();
+    digest.write(&fs::read(wasm)?);
+    // The host tells a deploy from a crash by this.
+    let entry = format!("{}globalThis.everturnBuild = \"{:x}\";\n{epilogue}", entry(&glue)?, digest.finish());
     fs::write(out_dir.join(GLUE), glue + MICROTASKS)?;
     Ok(fs::write(out_dir.join(ENTRY), entry)?)
+}
+
+fn edit(glue: &str, old: &str, new: &str) -> Result<String> {
+    ensure!(glue.contains(old), "wasm-bindgen no longer writes `{old}`, which this build has to change");
+    Ok(glue.replace(old, new))
 }
 
 /// workerd takes every export of the entry module for an entry point, so the glue's helpers stay out of it.

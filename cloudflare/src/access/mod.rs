@@ -1,5 +1,6 @@
 //! Who is calling, and what they may do and see.
 
+pub mod misses;
 mod redact;
 pub mod token;
 
@@ -29,6 +30,9 @@ pub struct Grant {
     /// The one conversation it reaches. Without this it reaches the user's own.
     pub conversation: Option<String>,
     pub rights: Vec<Right>,
+    /// 0 in a token that does not say.
+    #[serde(default)]
+    pub issued_at: u64,
     pub expires_at: u64,
     pub daily_budget_usd: Option<f64>,
 }
@@ -85,6 +89,14 @@ impl Grant {
         self.conversation.is_none().then(|| prefix_of(&self.user))
     }
 
+    /// Whether it was made for a conversation that has been deleted since. `created_at` is of the one that has the
+    /// id now, if any.
+    pub fn is_outlived(&self, deleted_at: u64, created_at: Option<u64>) -> bool {
+        // A deletion that is recorded may not have gone through.
+        let was_deleted = deleted_at > 0 && created_at.is_none_or(|created_at| created_at >= deleted_at);
+        self.conversation.is_some() && was_deleted && self.issued_at <= deleted_at
+    }
+
     pub fn reaches(&self, conversation: &str) -> bool {
         match &self.conversation {
             Some(only) => only == conversation,
@@ -117,6 +129,10 @@ impl Caller {
         if self.grant().is_some_and(|grant| !grant.reaches(conversation)) {
             return Err(forbidden(format!("this token does not reach the conversation {conversation:?}")));
         }
+        self.require_right(right)
+    }
+
+    pub fn require_right(&self, right: Right) -> Reply<()> {
         if !self.has(right) {
             return Err(forbidden(format!("this token lacks the right {}", serde_json::json!(right))));
         }

@@ -9,10 +9,11 @@ use everturn::{Error, resolve_path};
 use everturn_attach::protocol::{FromRegistry, ToRegistry};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use wasm_bindgen::JsValue;
 use worker::{ResponseBuilder, State, WebSocket};
 
 use super::RegistryMessage;
-use crate::input::check_size;
+use crate::input::{frame_bytes, hold_frame};
 use crate::reply::{self, Refusal, Reply};
 use crate::{json, mcp, platform};
 
@@ -79,10 +80,11 @@ impl Registry {
         }
     }
 
-    pub fn receive(&self, storage: &dyn Storage, socket: &WebSocket, frame: &[u8]) {
-        let applied = check_size(frame.len())
+    pub fn receive(&self, storage: &dyn Storage, socket: &WebSocket, frame: &JsValue) {
+        let applied = frame_bytes(frame)
+            .and_then(hold_frame)
             .map_err(Refusal::into_error)
-            .and_then(|()| self.apply(storage, socket, json::parse(frame)?));
+            .and_then(|frame| self.apply(storage, socket, json::parse(&frame.bytes)?));
         if let Err(error) = applied {
             dismiss(socket, (!error.is_transient()).then_some(error.message));
         }

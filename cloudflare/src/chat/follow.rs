@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use everturn::{ConversationId, Entry, Status, Submission, limits};
-use futures::{FutureExt, Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, stream};
 use serde::Deserialize;
 
 use super::chunks::{Chunks, Held};
@@ -67,7 +67,7 @@ impl Follower {
             }
             match self.advance().await {
                 Ok(()) => {}
-                Err(refusal) if refusal.status == 503 && self.failures < MOST_FAILED_CONNECTS => {
+                Err(refusal) if refusal.is_transient() && self.failures < MOST_FAILED_CONNECTS => {
                     self.frames = None;
                     platform::sleep(Duration::from_millis(100 << self.failures)).await;
                     self.failures += 1;
@@ -78,14 +78,16 @@ impl Follower {
     }
 
     async fn advance(&mut self) -> Reply<()> {
-        let mut frames = match self.frames.take() {
+        let frames = match self.frames.take() {
             Some(frames) => frames,
             None => self.connect().await?,
         };
         let mut next =
             Some(frames.next().await.ok_or(worker::Error::from("the conversation's socket closed"))?);
         while let Some(frame) = next.filter(|_| !self.chunks.has_ended()) {
-            self.apply(json::parse(frame.as_bytes())?).await?;
+            let parsed = json::parse(&frame)?;
+            drop(frame);
+            self.apply(parsed).await?;
             next = frames.next().now_or_never().flatten();
         }
         if self.is_waiting && !self.chunks.has_ended() {
@@ -146,7 +148,16 @@ impl Follower {
         Ok(())
     }
 
-    async fn catch_up(&mut self, snapshot: Frame) -> Reply<()> {
+    async fn catch_up(&mut self, mut snapshot: Frame) -> Reply<()> {
+        // The snapshot is kept while more is fetched, and what people sent, which may be large, is not passed on.
+        let sent = snapshot
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.submission.is_some())
+            .map(|entry| &mut entry.content);
+        let queued =
+            snapshot.view.iter_mut().flat_map(|view| &mut view.submissions).map(|open| &mut open.content);
+        sent.chain(queued).for_each(|content| *content = Vec::new());
         let mut goes_on = true;
         // A snapshot has the newest entries only.
         while goes_on && snapshot.next.is_some_and(|oldest| self.turn.after + 1 < oldest) {

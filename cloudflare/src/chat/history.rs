@@ -76,8 +76,10 @@ pub async fn page(conversation: &Conversation, before: Option<u64>, limit: Optio
             continue;
         };
         let answer = answer(submission, changes.drain(..).rev(), std::mem::take(&mut asks));
-        for message in answer.into_iter().chain(question(submission, &entry)) {
-            let message = serde_json::value::to_raw_value(&message)?;
+        for message in answer.into_iter().chain(question(&submission.clone(), entry)) {
+            let json = String::from_utf8(everturn::encode_json(&message)?)?;
+            drop(message);
+            let message = serde_json::value::RawValue::from_string(json)?;
             bytes += message.get().len();
             page.messages.push(message);
         }
@@ -90,17 +92,23 @@ pub async fn page(conversation: &Conversation, before: Option<u64>, limit: Optio
     Ok(Page { running: !view.submissions.is_empty(), error: view.last_error, ..page })
 }
 
-fn question(submission: &str, entry: &Entry) -> Option<Value> {
-    let part = |block: &Block| match block {
+fn question(submission: &str, entry: Entry) -> Option<Value> {
+    let part = |block: Block| match block {
         Block::Image(image) => {
-            json!({ "type": "file", "mediaType": image.media_type, "url": data_url(image) })
+            with(json!({ "type": "file", "mediaType": image.media_type }), "url", data_url(&image).into())
         }
         block => json!({ "type": "text", "text": block.as_text().unwrap_or_default() }),
     };
     (entry.kind == EntryKind::User).then(|| {
-        let parts: Vec<Value> = entry.content.iter().map(part).collect();
-        json!({ "id": ids::message_of(submission), "role": "user", "parts": parts })
+        let parts: Vec<Value> = entry.content.into_iter().map(part).collect();
+        with(json!({ "id": ids::message_of(submission), "role": "user" }), "parts", parts.into())
     })
+}
+
+/// `json!` would copy the value, which may be large.
+fn with(mut object: Value, name: &str, value: Value) -> Value {
+    object.as_object_mut().map(|fields| fields.insert(name.to_owned(), value));
+    object
 }
 
 fn answer(submission: &str, changes: impl Iterator<Item = Change>, asks: Vec<Ask>) -> Option<Value> {

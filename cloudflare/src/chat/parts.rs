@@ -192,7 +192,7 @@ impl Question {
 }
 
 pub fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, image.data)
+    ["data:", &image.media_type, ";base64,", &image.data].concat()
 }
 
 /// The SDK's schemas take a missing field, but not a `null` one.

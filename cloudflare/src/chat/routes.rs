@@ -1,17 +1,18 @@
 //! The routes under `/v1/chat`.
 
 use serde::de::DeserializeOwned;
-use worker::{Env, Response};
+use worker::{Env, Request, Response};
 
 use super::chunks::Held;
 use super::follow::Follower;
 use super::turns::Turn;
 use super::upload::{self, Intent};
 use crate::access::{Caller, Grant, Right};
-use crate::input::check_id;
+use crate::input::{LARGEST_BODY, Received, check_id, read_body};
+use crate::memory;
 use crate::operation::Operation;
 use crate::reply::{self, Reply};
-use crate::stub;
+use crate::stub::{self, Payload};
 use crate::watch::server_sent_events;
 
 pub enum ChatRoute {
@@ -21,9 +22,12 @@ pub enum ChatRoute {
     Stop(String),
 }
 
-pub async fn serve(env: &Env, caller: &Caller, route: ChatRoute, body: Vec<u8>) -> Reply {
+pub async fn serve(request: &Request, env: &Env, caller: &Caller, route: ChatRoute) -> Reply {
     match route {
         ChatRoute::Send => {
+            caller.require_right(Right::Write)?;
+            let Received { bytes: body, permit: _permit } = read_body(request, LARGEST_BODY).await?;
+            memory::budget().make_room(2 * body.len());
             let (id, mut request, held) = upload::parse(&body)?;
             drop(body);
             let chat = Chat::new(env, caller, id)?;
@@ -32,8 +36,9 @@ pub async fn serve(env: &Env, caller: &Caller, route: ChatRoute, body: Vec<u8>) 
             }
             // An answer that was refused stays in the client's history, and must not block its next message.
             request.approvals.retain(|_| caller.has(Right::Approve));
-            let request = serde_json::to_vec(&request).map_err(everturn::Error::from)?;
-            let turn = chat.ask(Operation::ChatSend, &request).await?;
+            let body = everturn::encode_json(&request)?;
+            drop(request);
+            let turn = chat.ask(Operation::ChatSend, &body).await?;
             stream(chat, turn, held)
         }
         ChatRoute::Resume(id) => {
@@ -76,7 +81,7 @@ impl Chat {
 
     pub async fn send(&self, operation: Operation, body: &[u8]) -> Reply<Response> {
         self.caller.authorize(&operation, &self.id)?;
-        Ok(operation.send(&self.env, &self.caller, &self.id, body).await?)
+        operation.send_with(&self.env, &self.caller, &self.id, Payload::Counted(body)).await
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, operation: Operation, body: &[u8]) -> Reply<T> {

@@ -59,11 +59,11 @@ pub async fn send(
         };
         found(given)?;
     }
-    let desk = Desk { conversation, caller, nonce };
+    let sender = Sender { conversation, caller, nonce };
     let submission = match intent {
-        Intent::Say(message) => desk.submit(message.id, message.content).await?,
-        Intent::Edit(message) => desk.redo(message, true).await?,
-        Intent::Regenerate(message) => desk.redo(message, false).await?,
+        Intent::Say(message) => sender.submit(message.id, message.content).await?,
+        Intent::Edit(message) => sender.redo(message, true).await?,
+        Intent::Regenerate(message) => sender.redo(message, false).await?,
         Intent::Continue(submission) => submission,
     };
     let submission = standing(conversation, caller, &submission).await?.submission;
@@ -83,7 +83,10 @@ pub async fn current(conversation: &Conversation) -> Result<Option<Turn>> {
 /// If the submission is queued behind a run that waits for the client, stops that run: whoever sends a new
 /// message is not going to answer it.
 pub async fn standing(conversation: &Conversation, caller: &Caller, id: &str) -> Result<Standing> {
-    let (submission, view) = (conversation.submission(id)?, conversation.view(ConversationId::ROOT)?);
+    let mut submission = conversation.submission(id)?;
+    // Only whether it has content matters from here on, and that may be large.
+    submission.content = Vec::from_iter(submission.content.first().map(|_| Block::text("")));
+    let view = conversation.view(ConversationId::ROOT)?;
     let mut asks = asks(conversation, &view)?;
     if submission.status == Progress::Queued && !asks.is_empty() {
         asks.clear();
@@ -136,13 +139,13 @@ async fn locate(conversation: &Conversation, submission: Submission) -> Result<T
     Ok(Turn { after: opening.ok_or_else(replaced)?.seq, submission: id, has_begun: true })
 }
 
-struct Desk<'a> {
+struct Sender<'a> {
     conversation: &'a Conversation,
     caller: &'a Caller,
     nonce: u64,
 }
 
-impl Desk<'_> {
+impl Sender<'_> {
     async fn submit(&self, id: String, content: Vec<Block>) -> Result<String> {
         let input = Input { request_id: Some(id), content, ..Input::default() };
         Ok(self.conversation.submit(self.caller.sign(input)).await?.id)

@@ -1,8 +1,11 @@
 //! What `useChat` POSTs. It holds the client's whole history, of which only the end is read.
 
-use everturn::{Block, Error, Id, Image, Result};
+use std::fmt;
+
+use everturn::{Block, Error, Id, Image, Result, limits};
 use everturn_extensions::client_tool::Outcome;
-use serde::{Deserialize, Serialize};
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -39,14 +42,40 @@ pub struct Message {
 /// Unknown fields are let through, because apps add their own.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Body {
+struct Body<'a> {
     id: String,
-    #[serde(default)]
-    messages: Vec<Box<RawValue>>,
+    #[serde(default, borrow)]
+    messages: LastTwo<'a>,
     /// In place of `messages`, from an app that sends only the last.
-    message: Option<Box<RawValue>>,
+    #[serde(borrow)]
+    message: Option<&'a RawValue>,
     trigger: Option<Trigger>,
     message_id: Option<String>,
+}
+
+/// The end of a list, newest first. The rest takes no memory, however long it is.
+#[derive(Default)]
+struct LastTwo<'a>([Option<&'a RawValue>; 2]);
+
+impl<'de: 'a, 'a> Deserialize<'de> for LastTwo<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for LastTwo<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of messages")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut messages: A) -> Result<Self, A::Error> {
+        while let Some(message) = messages.next_element()? {
+            self.0 = [Some(message), self.0[0]];
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -87,8 +116,10 @@ struct Approval {
 
 /// Returns the chat's id too.
 pub fn parse(body: &[u8]) -> Result<(String, Request, Held)> {
+    limits::check_json_strings("the body", body)?;
     let Body { id, messages, message, trigger, message_id } = json::parse(body)?;
-    let mut newest_first = message.iter().chain(messages.iter().rev()).map(|message| {
+    let mut newest_first = message.into_iter().chain(messages.0.into_iter().flatten()).map(|message| {
+        limits::check_json("the last message", message.get().as_bytes())?;
         json::parse::<Uploaded>(message.get().as_bytes())
             .map_err(|error| Error::invalid(format!("the last message: {error}")))
     });
@@ -152,7 +183,7 @@ impl Uploaded {
     fn into_message(self) -> Result<Message> {
         let block = |part: Part| match &*part.r#type {
             "text" if !part.text.trim().is_empty() => Some(Ok(Block::text(part.text))),
-            "file" => Some(image(&part.url)),
+            "file" => Some(image(part.url)),
             _ => None,
         };
         Ok(Message { id: self.id, content: self.parts.into_iter().filter_map(block).collect::<Result<_>>()? })
@@ -160,10 +191,10 @@ impl Uploaded {
 }
 
 /// The core checks that it is an image, and finds its type.
-fn image(url: &str) -> Result<Block> {
-    let (_, data) = url
-        .strip_prefix("data:")
-        .and_then(|rest| rest.split_once(";base64,"))
-        .ok_or_else(|| Error::invalid("a file must be an image in a base64 `data:` URL"))?;
-    Ok(Block::Image(Image { media_type: String::new(), data: data.to_owned() }))
+fn image(mut url: String) -> Result<Block> {
+    const MARK: &str = ";base64,";
+    let mark = url.find(MARK).filter(|_| url.starts_with("data:"));
+    let mark = mark.ok_or_else(|| Error::invalid("a file must be an image in a base64 `data:` URL"))?;
+    url.drain(..mark + MARK.len());
+    Ok(Block::Image(Image { media_type: String::new(), data: url }))
 }

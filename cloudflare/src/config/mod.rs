@@ -1,6 +1,7 @@
 //! Turns the `EVERTURN` variable and the Worker's secrets into the core's configuration.
 
 mod file;
+mod local_urls;
 mod providers;
 mod template;
 mod variables;
@@ -10,10 +11,11 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Duration;
 
-use everturn::{Config, ContextCache, Conversation, Error, Extension, LogLevel, Result, Settings, Tool};
+use everturn::{Config, Conversation, Error, Extension, LogLevel, Result, Settings, Tool};
 use everturn_extensions::{
     client_tool, fallback, history, memory, schedule, subagent, time, todos, tool_search, workspace,
 };
+pub use local_urls::{is_local, keys_with_local_urls};
 pub use providers::DEMO;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -26,6 +28,8 @@ use crate::reply::{Refusal, Reply};
 use crate::{Setup, json};
 
 pub const OWNER_TOKEN: &str = "EVERTURN_TOKEN";
+/// Cloudflare queues any more requests that wait for their headers, and does not say that it has.
+const MOST_CONNECTIONS: usize = 6;
 const LOG_LEVEL: &str = "LOG_LEVEL";
 /// Those that can start more work, and so spend more, are on only when asked for.
 const DEFAULT_EXTENSIONS: [&str; 3] = ["time", "todos", "history"];
@@ -34,8 +38,7 @@ const USER_WRITES_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).unwrap();
 const USER_MIB_PER_DAY: NonZeroU32 = NonZeroU32::new(256).unwrap();
 
 thread_local! {
-    /// Shared by all objects of the isolate, since its memory is.
-    static CACHE: ContextCache = ContextCache::default();
+
     /// Built once, so that their schemas are derived once. On every wake that would cost more than the rest.
     static BUILT_IN: Vec<Extension> = vec![
         time::extension(),
@@ -52,6 +55,8 @@ thread_local! {
 pub struct HostConfig {
     pub user_writes_per_minute: NonZeroU32,
     pub user_mib_per_day: NonZeroU32,
+    /// What each conversation stores of the configuration, in its first prompt.
+    pub prompt_bytes: usize,
     pub has_mcp: bool,
     pub memory: memory::Options,
     pub slack: Option<everturn_channels::Bot>,
@@ -93,6 +98,7 @@ pub fn load(env: &Env, setup: Setup) -> Result<(Config, HostConfig)> {
         let host = HostConfig {
             user_writes_per_minute: file.user_writes_per_minute.unwrap_or(USER_WRITES_PER_MINUTE),
             user_mib_per_day: file.user_mib_per_day.unwrap_or(USER_MIB_PER_DAY),
+            prompt_bytes: file.instructions.as_ref().map_or(0, String::len),
             has_mcp: !file.mcp.is_empty(),
             memory: file.memory.clone(),
             slack: file.slack.take().map(|slack| slack.into_bot(env)).transpose()?,
@@ -119,8 +125,18 @@ pub fn fallback(env: &Env) -> Config {
     variables.salvage();
     let keys = everturn_providers::PRESETS.iter().filter_map(|preset| preset.key_variable);
     keys.chain([OWNER_TOKEN]).for_each(|name| drop(variables.secret(name)));
-    let mut config = Config::default();
+    let mut config = for_isolate(&variables);
     config.secrets = variables.into_secrets();
+    config
+}
+
+/// What does not depend on the configuration being sound.
+fn for_isolate(variables: &Variables<'_>) -> Config {
+    let mut config = Config::default();
+    (config.cache, config.memory) = (crate::memory::cache(), crate::memory::budget());
+    config.deployment = variables.deployment();
+    config.max_connections = MOST_CONNECTIONS;
+    config.is_end_users_id = |id| id.contains(crate::access::SEPARATOR);
     config
 }
 
@@ -129,8 +145,7 @@ fn build(file: File, env: &Env, variables: &mut Variables<'_>) -> Result<Config>
         .iter()
         .filter(|origin| *origin != "*")
         .try_for_each(|origin| check_url("allowed_origins", origin))?;
-    let mut config = Config::default();
-    config.cache = CACHE.with(Clone::clone);
+    let mut config = for_isolate(variables);
     let (providers, first_choice) = providers::build(&file, env, variables)?;
     config.providers = providers;
     config.defaults = Settings {

@@ -3,12 +3,16 @@
 use everturn::{Error, Result, Secrets};
 use js_sys::{JSON, Reflect};
 use serde_json::Value;
+use wasm_bindgen::JsValue;
 use worker::Env;
 
 use super::template;
 use crate::json;
 
 const CONFIGURATION: &str = "EVERTURN";
+const VERSION: &str = "CF_VERSION_METADATA";
+/// The global that `everturn build` sets.
+const BUILD: &str = "everturnBuild";
 /// What is put into these keys is masked wherever it turns up. The runtime does not tell a secret from a variable.
 const SENSITIVE_KEYS: [&str; 7] =
     ["secrets", "api_key", "headers", "url", "base_url", "signing_secret", "bot_token"];
@@ -48,10 +52,7 @@ impl<'a> Variables<'a> {
 
     /// From a table or from JSON text. Cloudflare's variables hold 5 KB, so a longer text comes in pieces.
     fn unfilled(&self) -> Result<Value> {
-        let text_of = |name: &str| {
-            let value = Reflect::get(self.env, &name.into()).ok()?;
-            value.as_string().or_else(|| JSON::stringify(&value).ok()?.as_string())
-        };
+        let text_of = |name: &str| text_of(self.env, name);
         let whole: Value =
             json::parse(text_of(CONFIGURATION).unwrap_or_default().as_bytes()).map_err(|error| {
                 Error::invalid(format!("{CONFIGURATION} is {error}. In .dev.vars, put it between backticks"))
@@ -65,6 +66,13 @@ impl<'a> Variables<'a> {
             text_of(&name).ok_or_else(|| Error::invalid(format!("the piece {name} is not set")))
         });
         json::parse(pieces.collect::<Result<String>>()?.as_bytes())
+    }
+
+    /// A digest of the build, the configuration and, where it is bound, Cloudflare's own version.
+    pub fn deployment(&self) -> u32 {
+        let parts =
+            [text_of(&js_sys::global(), BUILD), text_of(self.env, CONFIGURATION), text_of(self.env, VERSION)];
+        xxhash_rust::xxh3::xxh3_64(parts.map(Option::unwrap_or_default).concat().as_bytes()) as u32
     }
 
     pub fn secret(&mut self, name: &str) -> Option<String> {
@@ -135,6 +143,11 @@ impl<'a> Variables<'a> {
                 .ok_or_else(|| missing(name))
         })
     }
+}
+
+fn text_of(object: &JsValue, name: &str) -> Option<String> {
+    let value = Reflect::get(object, &name.into()).ok()?;
+    value.as_string().or_else(|| JSON::stringify(&value).ok()?.as_string())
 }
 
 pub fn missing(name: &str) -> Error {

@@ -17,7 +17,7 @@ pub fn owner_token(env: &Env) -> Reply<String> {
             "this Worker serves nothing until it has a token of {SHORTEST_OWNER_TOKEN} or more random \
              characters: run `npx wrangler secret put {OWNER_TOKEN}`"
         );
-        Refusal::new(503, "not_configured", message)
+        Refusal::new(503, "not_configured", message).retry_after(60)
     })
 }
 

@@ -5,6 +5,7 @@ use worker::Env;
 
 use crate::access::{self, Caller, Right};
 use crate::reply::{self, Refusal, Reply};
+use crate::shared::deletions;
 use crate::shared::directory::{self, Query, Summary, ids_with};
 
 const DEFAULT_LENGTH: u32 = 50;
@@ -37,6 +38,13 @@ pub async fn list(env: &Env, caller: &Caller, request: ListRequest) -> Reply {
     let cursor = request.cursor.as_deref().map(directory::read_cursor).transpose()?;
 
     let mut conversations = directory::find(env, Query { ids, cursor, limit: limit + 1 }).await?;
+    if let Some(grant) = caller.grant()
+        && let [only] = &*conversations
+        && grant.conversation.is_some()
+        && grant.is_outlived(deletions::last(env, &only.id).await?, Some(only.created_at))
+    {
+        conversations.clear();
+    }
     let has_more = conversations.len() > limit as usize;
     conversations.truncate(limit as usize);
     let next = conversations.last().filter(|_| has_more).map(Summary::cursor);

@@ -13,9 +13,10 @@ use worker::{Env, Request, Response};
 
 use self::route::Route;
 use crate::access::Caller;
-use crate::input::{check_id, read_body};
+use crate::input::{SMALL_BODY, check_id, declared_length, read_body, read_json};
 use crate::operation::{Operation, Upkeep, Watcher};
 use crate::reply::{Refusal, Reply};
+use crate::stub::Payload;
 use crate::{attach, chat, json, mcp, operate, projects, slack, watch};
 
 /// How a caller is known.
@@ -73,10 +74,8 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
             forward(request, env, &caller, id, operation, wait).await
         }
         Route::List(list) => listing::list(env, &caller, list).boxed_local().await,
-        Route::Chat(route) => chat::serve(env, &caller, route, read_body(request).await?).boxed_local().await,
-        Route::Mcp(route) => {
-            mcp::serve(route, request, env, caller, &read_body(request).await?).boxed_local().await
-        }
+        Route::Chat(route) => chat::serve(request, env, &caller, route).boxed_local().await,
+        Route::Mcp(route) => mcp::serve(route, request, env, caller).boxed_local().await,
         Route::Machines => {
             caller.require_owner()?;
             attach::connect(env).boxed_local().await
@@ -87,16 +86,16 @@ async fn dispatch(request: &Request, target: &str, env: &Env, by: Admission<'_>)
         }
         Route::Doctor => {
             caller.require_owner()?;
-            operate::check_config(env).boxed_local().await
+            operate::check_config(request, env).boxed_local().await
         }
         Route::Gc => {
             caller.require_owner()?;
-            operate::gc(env, &read_body(request).await?).boxed_local().await
+            operate::gc(env, &read_json(request, SMALL_BODY).await?.bytes).boxed_local().await
         }
         Route::Me => users::me(&caller),
         Route::MintToken => {
             caller.require_owner()?;
-            users::mint(env, json::parse(&read_body(request).await?)?)
+            users::mint(env, json::parse(&read_json(request, SMALL_BODY).await?.bytes)?)
         }
         Route::User(user) => {
             caller.require_owner()?;
@@ -118,22 +117,32 @@ async fn forward(
     wait: bool,
 ) -> Reply {
     caller.authorize(&operation, &id)?;
-    let body = read_body(request).await?;
-    if let Operation::ForkFrom(_) = operation {
+    let limit = operation.body_limit(caller);
+    let is_small = declared_length(request, limit)?.is_some_and(|length| length <= SMALL_BODY);
+    let body = if let Operation::ForkFrom(_) = operation {
         #[derive(Deserialize)]
         struct Target {
             id: String,
         }
-        id = check_id(json::parse::<Target>(&body)?.id)?;
+        let body = read_json(request, limit).await?;
+        id = check_id(json::parse::<Target>(&body.bytes)?.id)?;
         caller.authorize(&operation, &id)?;
-    }
+        Some(body)
+    } else if is_small || limit <= SMALL_BODY {
+        Some(read_body(request, limit).await?)
+    } else {
+        None
+    };
     if let (Operation::Submission(submission), true) = (&operation, wait) {
         return watch::settled(env, caller, &id, submission).await;
     }
     if operation == Operation::Upkeep(Upkeep::Export) {
         return operate::export(env, id).boxed_local().await;
     }
-    let response = operation.send(env, caller, &id, &body).await?;
+    // A large body is not copied here, but streams through to the object.
+    let payload = body.as_ref().map_or(Payload::BodyOf(request), |body| Payload::Counted(&body.bytes));
+    let response = operation.send_with(env, caller, &id, payload).await?;
+    drop(body);
     match operation {
         Operation::Submit if wait && response.status_code() == 202 => {
             watch::submitted(env, caller, &id, response).await

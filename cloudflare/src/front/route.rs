@@ -1,6 +1,7 @@
 //! The HTTP API's routes, as operations.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::str::FromStr;
 
 use everturn::{ConversationId, limits};
@@ -36,6 +37,8 @@ pub enum Route {
 struct Parts<'a> {
     request: &'a Request,
     query: &'a str,
+    /// The parameters that the route has asked for.
+    known: RefCell<Vec<&'static str>>,
 }
 
 impl Route {
@@ -47,15 +50,16 @@ impl Route {
         let segments: Vec<Cow<'_, str>> =
             segments.collect::<Result<_, _>>().map_err(|_| Refusal::invalid("the path is not UTF-8"))?;
         let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
-        let parts = Parts { request, query };
-        parts.route(&method, &segments)?.ok_or_else(|| {
+        let parts = Parts { request, query, known: RefCell::default() };
+        let route = parts.route(&method, &segments)?.ok_or_else(|| {
             let allowed =
                 METHODS.into_iter().filter(|other| !matches!(parts.route(other, &segments), Ok(None)));
             match allowed.collect::<Vec<_>>().join(", ") {
                 none if none.is_empty() => Refusal::new(404, "not_found", "there is no such route"),
                 allowed => Refusal::wrong_method(allowed),
             }
-        })
+        })?;
+        parts.check_query().map(|()| route)
     }
 }
 
@@ -66,16 +70,15 @@ impl Parts<'_> {
         Ok(Some(match (method, path) {
             (_, ["v1", "conversations", id, rest @ ..]) => {
                 let Some(operation) = self.operation(method, id, rest)? else { return Ok(None) };
-                Route::Conversation {
-                    id: check_id((*id).to_owned())?,
-                    operation,
-                    wait: self.parameter("wait")?.unwrap_or(false),
-                }
+                let can_wait = matches!(operation, Operation::Submit | Operation::Submission(_));
+                let wait = can_wait && self.parameter("wait")?.unwrap_or(false);
+                Route::Conversation { id: check_id((*id).to_owned())?, operation, wait }
             }
             ("GET", ["v1", "conversations"]) => Route::List(ListRequest {
                 limit: self.parameter("limit")?,
                 cursor: self.parameter("cursor")?,
-                user: self.parameter("user")?,
+                // An empty name is refused, since leaving the filter out would list everyone's.
+                user: self.text("user").map(Cow::into_owned),
             }),
             ("POST", ["v1", "chat"]) => Route::Chat(ChatRoute::Send),
             ("GET", ["v1", "chat", id, "stream"]) => Route::Chat(ChatRoute::Resume((*id).to_owned())),
@@ -194,13 +197,34 @@ impl Parts<'_> {
         self.request.headers().get(name).ok().flatten()
     }
 
+    /// A mistyped filter that was ignored would give more than was asked for.
+    fn check_query(&self) -> Reply<()> {
+        let (known, mut seen) = (self.known.borrow(), Vec::new());
+        for (name, _) in form_urlencoded::parse(self.query.as_bytes()) {
+            if seen.contains(&name) {
+                return Err(Refusal::invalid(format!("the query parameter `{name}` is given twice")));
+            }
+            if !known.contains(&&*name) {
+                let takes = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+                return Err(Refusal::invalid(format!(
+                    "unknown query parameter `{name}`; this route takes {takes}"
+                )));
+            }
+            seen.push(name);
+        }
+        Ok(())
+    }
+
+    fn text(&self, name: &'static str) -> Option<Cow<'_, str>> {
+        self.known.borrow_mut().push(name);
+        form_urlencoded::parse(self.query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
     /// An empty value is no value.
-    fn parameter<T: FromStr<Err: std::fmt::Display>>(&self, name: &str) -> Reply<Option<T>> {
-        let value = form_urlencoded::parse(self.query.as_bytes())
-            .find(|(key, value)| key == name && !value.is_empty());
-        let parsed = value.map(|(_, value)| {
-            value.parse().map_err(|error| Refusal::invalid(format!("{name}={value}: {error}")))
-        });
+    fn parameter<T: FromStr<Err: std::fmt::Display>>(&self, name: &'static str) -> Reply<Option<T>> {
+        let value = self.text(name).filter(|value| !value.is_empty());
+        let parsed = value
+            .map(|value| value.parse().map_err(|error| Refusal::invalid(format!("{name}={value}: {error}"))));
         parsed.transpose()
     }
 }

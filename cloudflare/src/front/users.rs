@@ -8,16 +8,16 @@ use worker::Env;
 use super::auth::owner_token;
 use crate::access::{self, Caller, Grant, Right, token};
 use crate::input::check_id;
-use crate::operation::Operation;
+use crate::operation::{Operation, Upkeep};
 use crate::reply::{self, Refusal, Reply};
 use crate::shared::directory::{self, Query};
-use crate::shared::user::{self, Visit};
-use crate::shared::{Message, budget_object};
+use crate::shared::user::{self, Part, Visit};
+use crate::shared::{Message, budget_object, deletions};
 use crate::{platform, stub};
 
 const DEFAULT_TTL_SECONDS: u32 = 3600;
 /// A token cannot be revoked by itself, so it must not last long.
-const LONGEST_TTL_SECONDS: u32 = 7 * 24 * 3600;
+const LONGEST_TTL_SECONDS: u32 = (deletions::KEPT_MS / 1000) as u32;
 /// One request has a limited number of subrequests.
 const DELETIONS_PER_REQUEST: u32 = 250;
 const DELETIONS_AT_ONCE: usize = 6;
@@ -48,6 +48,7 @@ pub fn mint(env: &Env, request: TokenRequest) -> Reply {
         user,
         conversation: conversation.map(check_id).transpose()?,
         rights,
+        issued_at: platform::now(),
         expires_at,
         daily_budget_usd,
     };
@@ -89,13 +90,22 @@ pub async fn delete(env: &Env, user: &str) -> Reply {
         return reply::json(202, &json!({ "deleted": deleted, "done": false, "shared": [] }));
     }
     let visits: Vec<Visit> = Message::Visits.ask(env, &user::object(user), &[]).await?;
-    let (created, shared): (Vec<_>, Vec<_>) = visits.into_iter().partition(|visit| visit.is_creator);
-    let ids = |visits: Vec<Visit>| visits.into_iter().map(|visit| visit.conversation).collect::<Vec<_>>();
-    deleted += delete_conversations(env, &ids(created)).await?;
+    let forget = async |visit: Visit| -> Reply<(String, Part)> {
+        let id = visit.conversation.clone();
+        let forget = Operation::Upkeep(Upkeep::Forget { user: user.to_owned(), visit });
+        let part = stub::read_json(forget.send(env, &Caller::Owner, &id, &[]).await?).await?;
+        Ok((id, part))
+    };
+    let parts: Vec<_> = stream::iter(visits).map(forget).buffered(DELETIONS_AT_ONCE).try_collect().await?;
+    let having = |wanted| parts.iter().filter(move |(_, part)| *part == wanted).map(|(id, _)| id);
+    deleted += having(Part::Creator).count();
     for object in [budget_object(&access::budget_of(user)), user::object(user)] {
         Message::Erase.ask::<()>(env, &object, &[]).await?;
     }
-    reply::json(200, &json!({ "deleted": deleted, "done": true, "shared": ids(shared) }))
+    reply::json(
+        200,
+        &json!({ "deleted": deleted, "done": true, "shared": Vec::from_iter(having(Part::Writer)) }),
+    )
 }
 
 fn own_conversations(user: &str) -> Query {

@@ -81,12 +81,12 @@ impl Chat {
     }
 
     async fn send(&self, operation: Operation, body: &impl Serialize) -> Result<Vec<u8>> {
-        self.forward(operation, &serde_json::to_vec(body)?).await.map_err(Refusal::into_error)
+        self.forward(operation, &everturn::encode_json(body)?).await.map_err(Refusal::into_error)
     }
 
     async fn forward(&self, operation: Operation, body: &[u8]) -> Reply<Vec<u8>> {
         self.caller.authorize(&operation, &self.id)?;
-        check_size(body.len())?;
+        check_size(body.len(), operation.body_limit(&self.caller))?;
         stub::read(operation.send(&self.env, &self.caller, &self.id, body).await?).await
     }
 }

@@ -26,6 +26,7 @@ impl Identity {
             user: name.into(),
             conversation: None,
             rights: vec![Right::Read, Right::Write],
+            issued_at: platform::now(),
             expires_at: platform::now() + DEFAULT_LIFETIME_MS,
             daily_budget_usd: None,
         };

@@ -2,8 +2,10 @@
 
 use std::net::IpAddr;
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Duration;
 
+use everturn::limits;
 use everturn_mcp::server::{self, Call, Request as McpRequest, Responder};
 use futures::channel::mpsc;
 use futures::future::{Either, select};
@@ -13,7 +15,8 @@ use serde_json::Value;
 use worker::{Env, Request};
 
 use super::sessions::Sessions;
-use crate::access::Caller;
+use crate::access::{Caller, Right};
+use crate::input::{Received, read_json};
 use crate::reply::{self, Refusal, Reply};
 use crate::watch::server_sent_events;
 use crate::{config, platform};
@@ -23,15 +26,19 @@ const PROBES: usize = 4;
 const PROBE_PAUSE: Duration = Duration::from_millis(15);
 const COMMENT: &str = ":\n\n";
 
-pub async fn serve(request: &Request, env: &Env, caller: Caller, body: &[u8]) -> Reply {
+pub async fn serve(request: &Request, env: &Env, caller: Caller) -> Reply {
     check_host(request, env)?;
+    caller.require_right(Right::Read)?;
+    let Received { bytes, permit } = read_json(request, 3 * limits::MESSAGE_TEXT).await?;
     let header = |name: &str| request.headers().get(name).ok().flatten();
-    let requests = match server::receive(&header, body) {
+    let received = server::receive(&header, &bytes);
+    drop(bytes);
+    let requests = match received {
         Ok(requests) if requests.is_empty() => return reply::empty(202),
         Ok(requests) => requests,
         Err(rejection) => return reply::json(rejection.status, &rejection.body),
     };
-    let sessions = Sessions { env: env.clone(), caller };
+    let sessions = Sessions { env: env.clone(), caller, permit: permit.map(Rc::new) };
     let takes_events = header("accept").is_some_and(|accept| accept.contains("text/event-stream"));
     let requests = match <[_; 1]>::try_from(requests) {
         Ok([McpRequest::Answered(message)]) => return reply::json(200, &message),

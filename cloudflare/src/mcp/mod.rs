@@ -7,7 +7,7 @@ mod sessions;
 mod shared;
 
 pub use client::{Servers, extension, keeper};
-pub use operation::fork;
+pub use operation::with_choices_of;
 pub use sessions::OWNERS_LIST;
 pub use shared::{McpMessage, open_sessions};
 use worker::{Env, Request};
@@ -21,12 +21,12 @@ pub enum McpRoute {
     Refresh(String),
 }
 
-pub async fn serve(route: McpRoute, request: &Request, env: &Env, caller: Caller, body: &[u8]) -> Reply {
+pub async fn serve(route: McpRoute, request: &Request, env: &Env, caller: Caller) -> Reply {
     if !matches!(route, McpRoute::Endpoint) {
         caller.require_owner()?;
     }
     match route {
-        McpRoute::Endpoint => endpoint::serve(request, env, caller, body).await,
+        McpRoute::Endpoint => endpoint::serve(request, env, caller).await,
         McpRoute::Servers => client::statuses(env).await,
         McpRoute::Refresh(name) => client::refresh(env, name).await,
     }

@@ -1,9 +1,5 @@
 //! What MCP asks of a conversation's object.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
-
 use everturn::{Conversation, ConversationId, Result};
 use everturn_attach::protocol::Attachment;
 use everturn_mcp::client::{Choice, Choices};
@@ -19,7 +15,7 @@ use crate::operation::{McpOperation, Operation};
 use crate::reply::Refusal;
 use crate::stub;
 
-/// What a session has besides the default extensions.
+/// What the owner's sessions have besides the default extensions. An end user gets only what is configured.
 const SESSION_EXTENSIONS: [&str; 1] = [everturn_extensions::workspace::NAME];
 
 impl McpOperation {
@@ -36,7 +32,10 @@ impl McpOperation {
         body: &[u8],
     ) -> Result<Value> {
         Ok(match self {
-            Self::Open => json!(session::open(conversation, &parse(body)?, &SESSION_EXTENSIONS).await?),
+            Self::Open => {
+                let extensions: &[&str] = if caller.grant().is_none() { &SESSION_EXTENSIONS } else { &[] };
+                json!(session::open(conversation, &parse(body)?, extensions).await?)
+            }
             Self::Begin => {
                 json!(session::begin(conversation, parse(body)?, |input| caller.sign(input)).await?)
             }
@@ -64,33 +63,17 @@ impl McpOperation {
     }
 }
 
-/// Runs `attach`, and gives the fork its parent's current choices of servers. Otherwise a fork at an old
-/// entry would get back what was taken away since.
-pub async fn fork(
-    fork: &Conversation,
-    env: &Env,
-    parent: &str,
-    attach: impl Future<Output = Result<()>>,
-) -> Result<()> {
+/// A handle that gives a fork its parent's current choices of servers, in the commit that creates it. Otherwise a
+/// fork at an old entry would get back what was taken away since.
+pub async fn with_choices_of(parent: &str, fork: &Conversation, env: &Env) -> Result<Conversation> {
     #[derive(Deserialize)]
     struct Answer {
         servers: Choices,
-    }
-    if fork.exists()? {
-        return attach.await;
     }
     let asked = async {
         stub::read_json(Operation::Mcp(McpOperation::Choices).send(env, &Caller::Owner, parent, &[]).await?)
             .await
     };
     let Answer { servers } = asked.await.map_err(Refusal::into_error)?;
-    // Stops short of the fork's own flush. An object stores writes with no await between them as one, so the
-    // fork never exists with the old choices.
-    let mut attach = pin!(attach);
-    poll_fn(|context| match attach.as_mut().poll(context) {
-        Poll::Pending if fork.exists().unwrap_or(false) => Poll::Ready(Ok(())),
-        progress => progress,
-    })
-    .await?;
-    fork.commit(|tx| tx.update(|choices: &mut Choices| *choices = servers)).await
+    Ok(fork.with_each_change(move |tx| tx.update(|choices: &mut Choices| choices.0.clone_from(&servers.0))))
 }

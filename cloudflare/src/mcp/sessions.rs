@@ -1,6 +1,8 @@
 //! The server's tools, carried out in the Worker, which does the waiting so that objects can hibernate.
 
-use everturn::Submission;
+use std::rc::Rc;
+
+use everturn::{Permit, Submission};
 use everturn_mcp::server::session::{self, Listed, Turn};
 use everturn_mcp::server::{Call, NewSession, Prompt, ToolResult};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,6 +16,7 @@ use crate::input::check_id;
 use crate::operation::{McpOperation, Operation};
 use crate::reply::{Refusal, Reply};
 use crate::shared::{Message, user};
+use crate::stub::Payload;
 use crate::watch::settled;
 use crate::{json, platform, stub};
 
@@ -25,6 +28,8 @@ const READS_AT_ONCE: usize = 16;
 pub struct Sessions {
     pub env: Env,
     pub caller: Caller,
+    /// For the request's body, until a prompt has been handed over.
+    pub permit: Option<Rc<Permit>>,
 }
 
 impl Sessions {
@@ -32,7 +37,7 @@ impl Sessions {
     pub async fn call(&self, call: Call, probe: impl Future<Output = ()>) -> ToolResult {
         let result = match call {
             Call::New(new) => self.open(&new).await,
-            Call::Prompt(prompt) => self.prompt(&prompt, probe).await,
+            Call::Prompt(prompt) => self.prompt(prompt, probe).await,
             Call::List => self.list().await,
             Call::Close(id) => self.close(&id).await,
         };
@@ -57,8 +62,9 @@ impl Sessions {
         Ok(ToolResult::created_on(&id, new, &machine?.host))
     }
 
-    async fn prompt(&self, prompt: &Prompt, probe: impl Future<Output = ()>) -> Reply<ToolResult> {
-        let (id, body) = (&prompt.session_id, json!(prompt).to_string());
+    async fn prompt(&self, prompt: Prompt, probe: impl Future<Output = ()>) -> Reply<ToolResult> {
+        let (id, body) = (&prompt.session_id.clone(), everturn::encode_json(&prompt)?);
+        drop(prompt);
         if !could_be_session(id) {
             return Err(session::unknown(id).into());
         }
@@ -69,9 +75,11 @@ impl Sessions {
             if self.caller.has_expired(platform::now()) {
                 return Err(Refusal::token_expired());
             }
-            match self.ask(McpOperation::Begin, id, body.as_bytes()).await? {
+            match self.ask(McpOperation::Begin, id, &body).await? {
                 Turn::Behind(earlier) => drop(wait(&earlier).await?),
                 Turn::Taken(submission) => {
+                    drop(body);
+                    self.permit.iter().for_each(|permit| permit.release());
                     wait(&submission).await?;
                     probe.await;
                     return Ok(ToolResult::reported(
@@ -117,7 +125,7 @@ impl Sessions {
     async fn ask<T: DeserializeOwned>(&self, operation: McpOperation, id: &str, body: &[u8]) -> Reply<T> {
         let operation = Operation::Mcp(operation);
         self.caller.authorize(&operation, id)?;
-        stub::read_json(operation.send(&self.env, &self.caller, id, body).await?).await
+        stub::read_json(operation.send_with(&self.env, &self.caller, id, Payload::Counted(body)).await?).await
     }
 
     async fn tell<T: DeserializeOwned>(&self, message: McpMessage, id: &str) -> Reply<T> {

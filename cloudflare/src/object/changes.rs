@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use everturn::{Answer, ConversationId, Error, Input, Settings};
+use everturn::{Answer, Conversation, ConversationId, Error, Input, Settings, limits};
 use everturn_extensions::schedule;
 use futures::FutureExt;
 use serde_json::value::RawValue;
@@ -30,7 +30,7 @@ impl ConversationObject {
                 let patch = parse(body)?;
                 caller.check_settings(&patch)?;
                 let change = |settings: &mut Settings| patched(settings, patch).map(|new| *settings = new);
-                self.write(caller, async || conversation.commit(|tx| tx.configure(change)).await).await?;
+                self.write(caller, async |it| it.commit(|tx| tx.configure(change)).await).await?;
                 if self.host.listing.is_stale() {
                     let _ = self.list().await;
                 }
@@ -40,7 +40,7 @@ impl ConversationObject {
                 conversation.cleaned_up(STOP_PATIENCE).await;
             }
             Operation::AbortTask(task) => {
-                self.write(caller, async || conversation.abort_task(task).await).await?;
+                self.write(caller, async |it| it.abort_task(task).await).await?;
                 conversation.cleaned_up(STOP_PATIENCE).await;
             }
             Operation::SetPaused(paused) => conversation.set_paused(paused).await?,
@@ -55,20 +55,20 @@ impl ConversationObject {
             }
             Operation::Compact => {
                 let Compact { focus } = parse(body)?;
-                self.write(caller, async || conversation.compact(focus).await).await?;
+                self.write(caller, async |it| it.compact(focus).await).await?;
             }
             Operation::ForkFrom(parent) => self.fork(&parent, caller, body).boxed_local().await?,
             Operation::Decide(approval) => {
                 let Decide { approved, reason } = parse(body)?;
                 let answer = Answer { approved, reason, by: Some(caller.name()) };
                 conversation.view(ConversationId::ROOT)?;
-                self.write(caller, async || conversation.decide(approval, &answer).await).await?;
+                self.write(caller, async |it| it.decide(approval, &answer).await).await?;
             }
             Operation::Signal { task, name, idempotency_key } => {
                 let value: Box<RawValue> = parse(if body.is_empty() { b"null" } else { body })?;
                 conversation.view(ConversationId::ROOT)?;
-                self.write_bytes(caller, body.len(), async || {
-                    conversation.signal(task, &name, &value, idempotency_key.as_deref()).await
+                self.write_bytes(caller, body.len(), async |it| {
+                    it.signal(task, &name, &value, idempotency_key.as_deref()).await
                 })
                 .await?;
             }
@@ -76,12 +76,10 @@ impl ConversationObject {
                 let mut fields: Map<String, Value> = parse(body)?;
                 fields.insert("name".to_owned(), name.into());
                 let schedule = convert(Value::Object(fields))?;
-                self.write(caller, async || conversation.commit(|tx| schedule::set(tx, schedule)).await)
-                    .await?;
+                self.write(caller, async |it| it.commit(|tx| schedule::set(tx, schedule)).await).await?;
             }
             Operation::CancelSchedule(name) => {
-                self.write(caller, async || conversation.commit(|tx| schedule::cancel(tx, &name)).await)
-                    .await?;
+                self.write(caller, async |it| it.commit(|tx| schedule::cancel(tx, &name)).await).await?;
             }
             other => return Err(Error::failed(format!("{other:?} is not a change")).into()),
         }
@@ -96,18 +94,24 @@ impl ConversationObject {
             .map_err(|error| Error::invalid(format!("at: {error}")))?;
         caller.check_settings(&fields)?;
         let settings = patched(&Settings::default(), fields)?;
-        let fork = async || match caller {
-            Caller::Owner => conversation.fork_from(parent, at, settings).await,
-            Caller::User(_) => conversation.fork_with_current_settings(parent, at, settings).await,
-        };
         let has_mcp = self.config.as_ref().is_ok_and(|config| config.has_mcp);
-        let narrowed = async || {
-            if has_mcp {
-                crate::mcp::fork(conversation, &self.host.env, parent, fork()).await
-            } else {
-                fork().await
+        let is_new = !conversation.exists()?;
+        let fork = async |fork: &Conversation| {
+            let fork = match has_mcp && is_new {
+                true => crate::mcp::with_choices_of(parent, fork, &self.host.env).await?,
+                false => fork.clone(),
+            };
+            match caller {
+                Caller::Owner => fork.fork_from(parent, at, settings).await,
+                Caller::User(_) => fork.fork_with_current_settings(parent, at, settings).await,
             }
         };
-        self.write(caller, narrowed).await
+        self.write_bytes(caller, if is_new { limits::INHERITED_COPY } else { 0 }, fork).await?;
+        // How large its copies of the documents and the settings are is known only now.
+        if let Some(grant) = caller.grant().filter(|_| is_new) {
+            let copied = everturn::encode_json(&conversation.view(ConversationId::ROOT)?)?.len();
+            self.correct_allowance(grant, copied as i64).await;
+        }
+        Ok(())
     }
 }

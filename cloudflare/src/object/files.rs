@@ -23,8 +23,8 @@ impl ConversationObject {
             .fixed(content))
     }
 
-    pub(super) async fn upload(&self, caller: &Caller, path: &str, content: &[u8]) -> Reply {
-        self.set_file(caller, path, Some(content.to_vec()), "uploaded").await?;
+    pub(super) async fn upload(&self, caller: &Caller, path: &str, content: Vec<u8>) -> Reply {
+        self.set_file(caller, path, Some(content), "uploaded").await?;
         reply::json(200, &self.existing(path).await?)
     }
 
@@ -36,8 +36,8 @@ impl ConversationObject {
 
     async fn set_file(&self, caller: &Caller, path: &str, content: Option<Vec<u8>>, verb: &str) -> Reply<()> {
         let summary = format!("{verb} by {}", caller.name());
-        self.write_bytes(caller, content.as_ref().map_or(0, Vec::len), async || {
-            self.conversation.commit(|tx| tx.set_file_verbatim(path, content, &summary)).await
+        self.write_bytes(caller, path.len() + content.as_ref().map_or(0, Vec::len), async |conversation| {
+            conversation.commit(|tx| tx.set_file_verbatim(path, content, &summary)).await
         })
         .await
     }

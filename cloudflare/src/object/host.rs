@@ -32,6 +32,7 @@ pub struct ObjectHost {
     pub listing: Listing,
     /// With a bad configuration, running would only use up retries and fail runs.
     pub may_run: Cell<bool>,
+    pub has_driven: Cell<bool>,
     /// Weak, because the conversation holds its host.
     pub conversation: OnceCell<Weak<Conversation>>,
     pub driving: Rc<RefCell<Option<Shared<LocalBoxFuture<'static, ()>>>>>,
@@ -58,14 +59,18 @@ impl ObjectHost {
     }
 
     /// Work belongs to no request, so a client that leaves changes nothing.
-    fn start_driving(&self) {
+    pub fn start_driving(&self) {
         let Some(conversation) = self.conversation().filter(|_| self.driving.borrow().is_none()) else {
             return;
         };
-        let slot = Rc::clone(&self.driving);
+        let (slot, alarm) = (Rc::clone(&self.driving), Rc::clone(&self.alarm));
+        self.has_driven.set(true);
         let driving = async move {
-            while conversation.wake() == Wake::Now {
-                conversation.drive().await;
+            loop {
+                super::panic::drive(&conversation, &alarm.storage).await;
+                if conversation.wake() != Wake::Now {
+                    break;
+                }
             }
             slot.take();
         };
@@ -109,7 +114,7 @@ impl Host for ObjectHost {
             let response = if is_budget {
                 Message::Report.send(&env, &name, &message).await?
             } else {
-                Operation::Peer.send(&env, &Caller::Owner, &name, &message).await?
+                Operation::Peer.send(&env, &Caller::Owner, &name, &message).await.map_err(Error::failed)?
             };
             stub::read(response).await.map_err(Error::failed)
         }

@@ -9,8 +9,11 @@ mod listing;
 mod machine;
 mod operations;
 mod pacing;
+mod panic;
 mod sockets;
+mod unsent;
 mod upkeep;
+mod users;
 mod write;
 
 use std::cell::{Cell, OnceCell};
@@ -22,7 +25,8 @@ use everturn::{Conversation, Host, Wake};
 use futures::FutureExt;
 use futures::future::{join, select};
 use futures::lock::Mutex;
-use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
+use wasm_bindgen::JsValue;
+use worker::{Env, Request, Response, State, WebSocket};
 
 use self::alarm::Alarm;
 use self::host::ObjectHost;
@@ -30,9 +34,10 @@ use self::listing::Listing;
 use self::sockets::{Sockets, Subscriber};
 use crate::access::Caller;
 use crate::config::HostConfig;
+use crate::input::{self, Received};
 use crate::operation::{Operation, Watcher};
 use crate::reply::{Refusal, Reply};
-use crate::{Setup, config, platform, stub};
+use crate::{Setup, backlog, config, memory, platform, stub};
 
 /// One invocation has limits on time, CPU and subrequests, so long work passes from alarm to alarm.
 const HANDLER_TIME: Duration = Duration::from_secs(30);
@@ -47,12 +52,15 @@ pub struct ConversationObject {
     config: Reply<HostConfig>,
     /// Held while an end user's write is admitted, which is a call out, so that writes keep their order.
     admitting: Mutex<()>,
+    /// When the id was last deleted, once that is known. 0 is never.
+    deleted_at: Rc<Cell<Option<u64>>>,
     setup: Setup,
 }
 
 impl ConversationObject {
     /// Reads no storage and sets no alarm.
     pub fn new(state: State, env: Env, setup: Setup) -> Self {
+        panic::install_hook();
         let (mut core_config, config) = match config::load(&env, setup) {
             Ok((core_config, config)) => (core_config, Ok(config)),
             Err(error) => (config::fallback(&env), Err(error)),
@@ -74,6 +82,7 @@ impl ConversationObject {
             pacer: ObjectHost::pacer(host.clone()),
             listing: Listing::default(),
             may_run: Cell::new(false),
+            has_driven: Cell::new(false),
             conversation: OnceCell::new(),
             driving: Rc::default(),
         });
@@ -84,25 +93,64 @@ impl ConversationObject {
             .and_then(|config| config.check(&conversation).map(|()| config))
             .map_err(Refusal::bad_config);
         host.may_run.set(config.is_ok());
-        Self { id, conversation, host, config, admitting: Mutex::default(), setup }
+        Self { id, conversation, host, config, admitting: Mutex::default(), deleted_at: Rc::default(), setup }
     }
 
     /// Applies an operation from the Worker.
     pub async fn fetch(&self, request: Request) -> worker::Result<Response> {
+        self.answer(request).await.or_else(Refusal::into_response)
+    }
+
+    async fn answer(&self, mut request: Request) -> Reply {
+        let (operation, caller): (Operation, Caller) = stub::message(&request)?;
+        // These must work on a conversation whose work cannot start, or crashes when it does.
+        if !matches!(operation, Operation::Delete | Operation::Upkeep(_)) {
+            self.resume();
+        }
+        let is_absent = || self.conversation.exists().is_ok_and(|exists| !exists);
+        let looks_for_id = caller.grant().filter(|grant| grant.conversation.is_none() && is_absent());
         let reply = async {
-            let ((operation, caller), body): ((Operation, Caller), _) = stub::receive(request).await?;
-            // These must work on a conversation whose work cannot start, or crashes when it does.
-            if !matches!(operation, Operation::Delete | Operation::Upkeep(_)) {
-                self.resume();
+            let body = stub::body(&mut request, operation.body_limit(&caller)).await?;
+            let Received { bytes, permit: _permit } =
+                if operation.takes_json() { body.checked_json()? } else { body };
+            if let Some(grant) = caller.grant() {
+                self.check_token_is_current(grant).boxed_local().await?;
             }
-            self.apply(operation, &caller, &body).await
+            self.apply_with_room(operation, &caller, bytes).await
         };
-        reply.await.or_else(Refusal::into_response)
+        let reply = reply.await;
+        if let Some(grant) = looks_for_id.filter(|_| is_absent()) {
+            self.count_miss(grant).boxed_local().await?;
+        }
+        reply
+    }
+
+    /// A large answer to a read is not kept while it waits for room, but is made again.
+    async fn apply_with_room(&self, operation: Operation, caller: &Caller, mut body: Vec<u8>) -> Reply {
+        let (room, only_reads) = (memory::budget().backlog(), operation.only_reads());
+        loop {
+            let body = if only_reads { body.clone() } else { std::mem::take(&mut body) };
+            let response = self.apply(operation.clone(), caller, body).await?;
+            match backlog::large_size(&response) {
+                Some(size) if only_reads && !room.try_hold(size, platform::now()) => {
+                    drop(response);
+                    memory::hold(&room, size).await?;
+                }
+                _ => return backlog::paced(response),
+            }
+        }
     }
 
     /// Runs what is due, and stays open while it does, which keeps the object alive.
     pub async fn alarm(&self) -> worker::Result<Response> {
         let stays_open = self.host.alarm.fired();
+        // The last instance may have ended with something still to report.
+        if !self.host.has_driven.get()
+            && self.host.may_run.get()
+            && self.conversation.exists().unwrap_or(false)
+        {
+            self.host.start_driving();
+        }
         self.resume();
         let work = async {
             if stays_open && self.conversation.wake() == Wake::Now {
@@ -124,17 +172,20 @@ impl ConversationObject {
             (wake, Ok(())) => wake,
         };
         self.host.alarm.handler_returns(wake);
+        // The platform runs a handler that fails again.
+        self.host.alarm.confirm().await.map_err(|refusal| refusal.to_string())?;
         Response::empty()
     }
 
     /// Handles a frame from a client.
-    pub async fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
+    pub async fn message(&self, socket: &WebSocket, frame: JsValue) {
         let Some(Subscriber { watcher, caller, .. }) = self.host.sockets.sender(socket) else { return };
         self.resume();
-        let bytes = platform::frame_bytes(message);
+        let bytes = input::frame_bytes(&frame);
+        drop(frame);
         match watcher {
-            Watcher::Client => self.apply_frame(socket, &caller, &bytes).await,
-            Watcher::Machine(process) => self.hear_machine(socket, &process, &bytes).boxed_local().await,
+            Watcher::Client => self.apply_frame(socket, &caller, bytes).await,
+            Watcher::Machine(process) => self.hear_machine(socket, &process, bytes).boxed_local().await,
             Watcher::EventStream | Watcher::Submission(_) => {}
         }
     }

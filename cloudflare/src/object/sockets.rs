@@ -1,33 +1,23 @@
 //! The object's hibernating sockets, and what each is sent.
 
-use std::cell::{LazyCell, RefCell, RefMut};
+use std::cell::{LazyCell, OnceCell, RefCell, RefMut};
 use std::rc::Rc;
 
-use everturn::{Event, Progress, Snapshot, Submission};
+use everturn::{Event, Progress, Submission};
+use js_sys::JsString;
 use serde::{Deserialize, Serialize};
-use wasm_bindgen::prelude::*;
+use wasm_bindgen::JsValue;
 use worker::{Response, ResponseBuilder, State, WebSocket};
 
+use super::unsent::Unsent;
 use crate::access::{Caller, redacted_event};
-use crate::operation::{DISPLACED, MOST_UNREAD_BYTES, MOST_WAITS, Watcher};
+use crate::operation::{DISPLACED, MOST_WAITS, Watcher};
 use crate::platform;
 use crate::reply::{Refusal, Reply};
 
 /// Open sockets and event streams of one conversation.
 const MOST_WATCHERS: usize = 4096;
 const TOKEN_EXPIRED: u16 = 4401;
-const TOO_SLOW: u16 = 4408;
-
-// Takes a JavaScript string, so that a frame is converted once however many get it.
-#[wasm_bindgen]
-extern "C" {
-    type Outlet;
-    #[wasm_bindgen(method, catch)]
-    fn send(this: &Outlet, frame: &JsValue) -> Result<(), JsValue>;
-    #[wasm_bindgen(method, getter, js_name = bufferedAmount)]
-    fn unread_bytes(this: &Outlet) -> f64;
-}
-
 /// Who is at the other end. It is stored with the socket, and so survives hibernation.
 #[derive(Serialize, Deserialize)]
 pub struct Subscriber {
@@ -46,11 +36,13 @@ pub struct Sockets {
     state: Rc<State>,
     /// Read from the runtime at first use, since they outlive hibernation.
     open: RefCell<Option<Vec<(WebSocket, Subscriber)>>>,
+    /// Made at first use, since many objects never have a socket.
+    unsent: LazyCell<Rc<Unsent>>,
 }
 
 impl Sockets {
     pub fn new(state: Rc<State>) -> Self {
-        Self { state, open: RefCell::new(None) }
+        Self { state, open: RefCell::new(None), unsent: LazyCell::new(Unsent::new) }
     }
 
     fn open(&self) -> RefMut<'_, Vec<(WebSocket, Subscriber)>> {
@@ -64,7 +56,7 @@ impl Sockets {
     pub fn accept(
         &self,
         subscriber: Subscriber,
-        snapshot: Option<&Snapshot>,
+        snapshot: Option<&Encoded>,
         subprotocol: Option<&str>,
     ) -> Reply<Response> {
         self.make_room(&subscriber.watcher)?;
@@ -78,13 +70,7 @@ impl Sockets {
             platform::answer_pings(&self.state)?;
         }
         if let Some(snapshot) = snapshot {
-            let json = serde_json::to_string(snapshot).map_err(everturn::Error::from)?;
-            let is_stream = subscriber.watcher == Watcher::EventStream;
-            server.send_with_str(if is_stream {
-                server_sent(&json, Some(snapshot.view.last_seq))
-            } else {
-                json
-            })?;
+            self.unsent.send_regardless(&server, snapshot.for_watcher(&subscriber.watcher), snapshot.size);
         }
         self.open().push((server, subscriber));
         let response = ResponseBuilder::new().with_status(101).with_websocket(client);
@@ -109,7 +95,7 @@ impl Sockets {
             && let Some((oldest, _)) = waits.min_by_key(|(_, (_, other))| other.since)
         {
             let (socket, _) = open.remove(oldest);
-            deliver(&socket, &DISPLACED.into());
+            self.unsent.send(&socket, &DISPLACED.into(), DISPLACED.len());
             platform::close_socket(&socket);
         }
         Ok(())
@@ -117,7 +103,8 @@ impl Sockets {
 
     /// Who sent a frame, if they may still be listened to.
     pub fn sender(&self, socket: &WebSocket) -> Option<Subscriber> {
-        Subscriber::of(socket).filter(|it| !close_if_expired(socket, &it.watcher, &it.caller, platform::now))
+        Subscriber::of(socket)
+            .filter(|it| !self.close_if_expired(socket, &it.watcher, &it.caller, platform::now))
     }
 
     pub fn of_machine(&self, process: &str) -> Option<WebSocket> {
@@ -137,25 +124,27 @@ impl Sockets {
             return;
         }
         let seq = if let Event::Entry { entry } = event { Some(entry.seq) } else { None };
-        let whole = LazyCell::new(|| Encoded::new(serde_json::to_string(event).unwrap_or_default(), seq));
-        let redacted = LazyCell::new(|| redacted_event(event).map(|json| Encoded::new(json, seq)));
+        let whole = LazyCell::new(|| Encoded::of(event, seq));
+        let redacted = LazyCell::new(|| redacted_event(event).map(|json| Encoded::new(&json, seq)));
+        self.unsent.measure();
         let now = LazyCell::new(platform::now);
         open.retain(|(socket, Subscriber { watcher, caller, .. })| {
-            if close_if_expired(socket, watcher, caller, || *now) {
+            if self.close_if_expired(socket, watcher, caller, || *now) {
                 return false;
             }
             let stays = match (watcher, event) {
                 (Watcher::Client | Watcher::EventStream, _) => {
                     let encoded = caller.grant().and_then(|_| redacted.as_ref()).unwrap_or_else(|| &whole);
-                    deliver(socket, encoded.for_watcher(watcher))
+                    self.unsent.send(socket, encoded.for_watcher(watcher), encoded.size)
                 }
                 (Watcher::Submission(id), Event::Settled { submission }) if submission.id == *id => {
-                    !send(socket, submission)
+                    !self.send(socket, submission)
                 }
-                (Watcher::Submission(id), Event::Status { approvals: [_, ..], .. }) => !look_up(id)
-                    .is_some_and(|submission| {
-                        submission.status == Progress::Waiting && send(socket, &submission)
-                    }),
+                (Watcher::Submission(id), Event::ApprovalRequested { .. }) => {
+                    !look_up(id).is_some_and(|submission| {
+                        submission.status == Progress::Waiting && self.send(socket, &submission)
+                    })
+                }
                 (Watcher::Submission(_) | Watcher::Machine(_), _) => true,
             };
             let stays = stays && !matches!(event, Event::Deleted);
@@ -165,66 +154,60 @@ impl Sockets {
             stays
         });
     }
-}
 
-/// Checked when there is something to send or to do, so that no timer keeps the object awake.
-fn close_if_expired(
-    socket: &WebSocket,
-    watcher: &Watcher,
-    caller: &Caller,
-    now: impl FnOnce() -> u64,
-) -> bool {
-    let has_expired = caller.grant().is_some() && caller.has_expired(now());
-    if has_expired {
-        // A socket's close can be slow to complete, so a client is told first.
-        if *watcher == Watcher::Client {
-            send(socket, &serde_json::json!({ "type": "error", "error": Refusal::token_expired() }));
-        }
-        let _ = socket.close(Some(TOKEN_EXPIRED), Some("the token has expired"));
+    /// Returns whether the socket took it.
+    pub fn send(&self, socket: &WebSocket, frame: &impl Serialize) -> bool {
+        let Encoded { json, size, .. } = Encoded::of(frame, None);
+        self.unsent.send(socket, &json, size)
     }
-    has_expired
+
+    /// Checked when there is something to send or to do, so that no timer keeps the object awake.
+    fn close_if_expired(
+        &self,
+        socket: &WebSocket,
+        watcher: &Watcher,
+        caller: &Caller,
+        now: impl FnOnce() -> u64,
+    ) -> bool {
+        let has_expired = caller.grant().is_some() && caller.has_expired(now());
+        if has_expired {
+            // A socket's close can be slow to complete, so a client is told first.
+            if *watcher == Watcher::Client {
+                self.send(socket, &serde_json::json!({ "type": "error", "error": Refusal::token_expired() }));
+            }
+            let _ = socket.close(Some(TOKEN_EXPIRED), Some("the token has expired"));
+        }
+        has_expired
+    }
 }
 
-/// One event, converted at most once for each kind of watcher.
-struct Encoded {
-    json: String,
+/// One frame, outside wasm memory, and converted at most once for each kind of watcher.
+pub struct Encoded {
+    json: JsString,
+    pub size: usize,
     seq: Option<u64>,
-    frame: std::cell::OnceCell<JsValue>,
-    server_sent: std::cell::OnceCell<JsValue>,
+    server_sent: OnceCell<JsString>,
 }
 
 impl Encoded {
-    fn new(json: String, seq: Option<u64>) -> Self {
-        Self { json, seq, frame: Default::default(), server_sent: Default::default() }
+    pub fn of(frame: &impl Serialize, seq: Option<u64>) -> Self {
+        let json = everturn::encode_json(frame).ok().and_then(|json| String::from_utf8(json).ok());
+        Self::new(&json.unwrap_or_default(), seq)
+    }
+
+    fn new(json: &str, seq: Option<u64>) -> Self {
+        Self { json: json.into(), size: json.len(), seq, server_sent: OnceCell::new() }
     }
 
     fn for_watcher(&self, watcher: &Watcher) -> &JsValue {
+        // The id is what an `EventSource` sends back when it reconnects.
+        let server_sent = || {
+            let lead = self.seq.map_or_else(|| "data: ".to_owned(), |seq| format!("id: {seq}\ndata: "));
+            JsString::from(lead).concat(&self.json).concat(&"\n\n".into())
+        };
         match watcher {
-            Watcher::EventStream => self.server_sent.get_or_init(|| server_sent(&self.json, self.seq).into()),
-            _ => self.frame.get_or_init(|| self.json.as_str().into()),
+            Watcher::EventStream => self.server_sent.get_or_init(server_sent),
+            _ => &self.json,
         }
-    }
-}
-
-/// Returns whether the socket took it.
-pub fn send(socket: &WebSocket, frame: &impl Serialize) -> bool {
-    serde_json::to_string(frame).is_ok_and(|json| deliver(socket, &json.into()))
-}
-
-/// The runtime would hold any amount for a client that has stopped reading.
-fn deliver(socket: &WebSocket, frame: &JsValue) -> bool {
-    let outlet: &Outlet = socket.as_ref().unchecked_ref();
-    if outlet.unread_bytes() > MOST_UNREAD_BYTES as f64 {
-        let _ = socket.close(Some(TOO_SLOW), Some("too much is unread"));
-        return false;
-    }
-    outlet.send(frame).is_ok()
-}
-
-/// The id is what an `EventSource` sends back when it reconnects.
-fn server_sent(json: &str, seq: Option<u64>) -> String {
-    match seq {
-        Some(seq) => format!("id: {seq}\ndata: {json}\n\n"),
-        None => format!("data: {json}\n\n"),
     }
 }

@@ -1,6 +1,6 @@
 //! The object's side of export, import, checks and `gc`.
 
-use everturn::{Config, ErrorCode};
+use everturn::{Config, Conversation, ErrorCode};
 use serde::Deserialize;
 use serde_json::json;
 use worker::Response;
@@ -9,6 +9,7 @@ use super::ConversationObject;
 use crate::access::Caller;
 use crate::config;
 use crate::json::parse;
+use crate::operate::Report;
 use crate::operation::Upkeep;
 use crate::reply::{self, Refusal, Reply};
 
@@ -31,7 +32,9 @@ impl ConversationObject {
                 Ok(Response::from_bytes(page.lines)?)
             }
             Upkeep::Import { cursor, more } => {
-                let import = async || conversation.import(cursor.as_deref(), body, !more).await;
+                let import = async |conversation: &Conversation| {
+                    conversation.import(cursor.as_deref(), body, !more).await
+                };
                 let next = self.write(caller, import).await?.next;
                 if !more {
                     // No event has marked its line as stale, so the alarm must be set to try again.
@@ -49,21 +52,20 @@ impl ConversationObject {
             }
             Upkeep::CheckConfig => {
                 let config = config::load(&self.host.env, self.setup).ok().map(|(config, _)| config);
-                let model = config.as_ref().and_then(|config| config.defaults.model.as_ref());
-                let (error, warning) = (self.config.as_ref().err(), config.as_ref().and_then(model_warning));
-                reply::json(
-                    200,
-                    &json!({ "model": model, "error": error, "warnings": Vec::from_iter(warning) }),
-                )
+                let model = config.as_ref().and_then(|config| config.defaults.model.clone());
+                let (error, warning) =
+                    (self.config.as_ref().err().cloned(), config.as_ref().and_then(model_warning));
+                reply::json(200, &Report { model, error, warnings: Vec::from_iter(warning) })
             }
+            Upkeep::Forget { user, visit } => reply::json(200, &self.forget(&user, &visit).await?),
             Upkeep::Collect { since, dry_run } => {
                 // Without its extensions, deleting would leave what they keep elsewhere.
                 self.config.as_ref().map_err(Clone::clone)?;
-                let in_use = if dry_run {
-                    conversation.in_use(since)
-                } else {
-                    conversation.delete_if_idle(since).await
-                };
+                let mut in_use = conversation.in_use(since);
+                if !dry_run && matches!(in_use, Ok(None)) {
+                    self.announce_deletion().await?;
+                    in_use = conversation.delete_if_idle(since).await;
+                }
                 let is_gone = match &in_use {
                     Ok(reason) => reason.is_none(),
                     Err(error) => matches!(error.code, ErrorCode::NotFound | ErrorCode::Gone),

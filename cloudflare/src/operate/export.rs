@@ -42,7 +42,9 @@ async fn page(env: &Env, id: &str, cursor: &[u8]) -> Reply<Page> {
     let mut answer = ask().await;
     for retry in 0..RETRIES {
         match &answer {
-            Err(Refusal { status: 503, .. }) => platform::sleep(Duration::from_millis(100 << retry)).await,
+            Err(refusal) if refusal.is_transient() => {
+                platform::sleep(Duration::from_millis(100 << retry)).await
+            }
             Err(Refusal { status: 409, .. }) if cursor.is_empty() => {}
             _ => break,
         }

@@ -1,6 +1,6 @@
 //! Hibernating WebSockets.
 
-use worker::{State, WebSocket, WebSocketIncomingMessage, WebSocketPair, WebSocketRequestResponsePair};
+use worker::{State, WebSocket, WebSocketPair, WebSocketRequestResponsePair};
 
 const NORMAL_CLOSURE: u16 = 1000;
 
@@ -21,11 +21,4 @@ pub fn answer_pings(state: &State) -> worker::Result<()> {
 pub fn close_socket(socket: &WebSocket) {
     let _ = socket.serialize_attachment("");
     let _ = socket.close(Some(NORMAL_CLOSURE), None::<&str>);
-}
-
-pub fn frame_bytes(message: WebSocketIncomingMessage) -> Vec<u8> {
-    match message {
-        WebSocketIncomingMessage::String(text) => text.into_bytes(),
-        WebSocketIncomingMessage::Binary(bytes) => bytes,
-    }
 }

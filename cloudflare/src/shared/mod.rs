@@ -1,8 +1,11 @@
 //! State that conversations share. One class serves it all, each part in objects of its own, so a new kind
 //! of state needs no new binding.
 
+pub mod deletions;
 pub mod directory;
 pub mod user;
+
+use std::num::NonZeroU32;
 
 use everturn::storage::Storage;
 use everturn_durable_object::DurableStorage;
@@ -10,11 +13,13 @@ use everturn_extensions::memory;
 use futures::FutureExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use worker::{Env, Request, Response, State, WebSocket, WebSocketIncomingMessage};
+use wasm_bindgen::JsValue;
+use worker::{Env, Request, Response, State, WebSocket};
 
 use self::directory::{Directory, Query};
 use self::user::{User, Write};
 use crate::attach::{Registry, RegistryMessage};
+use crate::input::{LARGEST_BODY, Received};
 use crate::operate::retention;
 use crate::reply::{self, Refusal, Reply};
 use crate::stub::{self, Payload};
@@ -32,10 +37,15 @@ pub enum Message {
     /// To a directory shard, with the summary as the body.
     List,
     Unlist(String),
+    Deleting(String, u64),
+    DeletedAt(String),
     Find(Query),
     Total(Query),
     /// To a user.
     Admit(Write),
+    Correct(user::Correction),
+    /// With their limit for a minute.
+    Miss(NonZeroU32),
     Visits,
     Mcp(crate::mcp::McpMessage),
     Registry(RegistryMessage),
@@ -49,14 +59,9 @@ pub enum Message {
 impl Message {
     pub async fn send(&self, env: &Env, object: &str, body: &[u8]) -> worker::Result<Response> {
         let is_upgrade = matches!(self, Self::Registry(RegistryMessage::Connect));
-        stub::send(
-            env,
-            BINDING,
-            object,
-            self,
-            if is_upgrade { Payload::Upgrade } else { Payload::Bytes(body) },
-        )
-        .await
+        let payload = if is_upgrade { Payload::Upgrade } else { Payload::Bytes(body) };
+        // Counting a request twice costs a user little, but a refund must not be given twice.
+        stub::send(env, BINDING, object, self, payload, &|| !matches!(self, Self::Correct(_))).await
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, env: &Env, object: &str, body: &[u8]) -> Reply<T> {
@@ -107,8 +112,8 @@ impl SharedObject {
     }
 
     /// Handles a frame from an attached machine.
-    pub async fn message(&self, socket: &WebSocket, message: WebSocketIncomingMessage) {
-        self.registry.receive(&self.storage, socket, &platform::frame_bytes(message));
+    pub async fn message(&self, socket: &WebSocket, frame: JsValue) {
+        self.registry.receive(&self.storage, socket, &frame);
     }
 
     /// Forgets a socket.
@@ -116,8 +121,9 @@ impl SharedObject {
         platform::close_socket(socket);
     }
 
-    async fn answer(&self, request: Request) -> Reply {
-        let (message, body) = stub::receive(request).await?;
+    async fn answer(&self, mut request: Request) -> Reply {
+        let message = stub::message(&request)?;
+        let Received { bytes: body, permit: _permit } = stub::body(&mut request, LARGEST_BODY).await?;
         match message {
             Message::Report => Ok(Response::from_bytes(everturn::serve_budget(&self.storage, &body).await)?),
             Message::Spent => reply::json(200, &everturn::budget_spent(&self.storage, platform::now())?),
@@ -126,9 +132,15 @@ impl SharedObject {
                 reply::json(200, &retention::start(&self.env).await)
             }
             Message::Unlist(id) => reply::json(200, &self.directory.unlist(&id)?),
+            Message::Deleting(id, at) => reply::json(200, &deletions::record(&self.storage, &id, at)?),
+            Message::DeletedAt(id) => {
+                reply::json(200, &deletions::find(&self.storage, &id, platform::now())?)
+            }
             Message::Find(query) => reply::json(200, &self.directory.find(&query)?),
             Message::Total(query) => reply::json(200, &self.directory.total(&query)?),
             Message::Admit(write) => reply::json(200, &self.user.admit(&self.storage, &write)?),
+            Message::Correct(correction) => reply::json(200, &self.user.correct(&self.storage, &correction)?),
+            Message::Miss(per_minute) => reply::json(200, &self.user.miss(&self.storage, per_minute)?),
             Message::Visits => reply::json(200, &user::visits(&self.storage)?),
             Message::Mcp(message) => {
                 message.answer(&self.storage, &self.keeper, &self.registry, &body).boxed_local().await
@@ -140,7 +152,10 @@ impl SharedObject {
             Message::StartRetention => {
                 reply::json(200, &retention::plan(&self.env, &self.alarm).boxed_local().await?)
             }
-            Message::Erase => reply::json(200, &self.storage.erase()?),
+            Message::Erase => {
+                self.user.forget();
+                reply::json(200, &self.storage.erase()?)
+            }
         }
     }
 }

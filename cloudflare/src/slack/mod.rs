@@ -12,7 +12,7 @@ use worker::{Env, Request, Response};
 
 pub use self::settings::Settings;
 use crate::access::Caller;
-use crate::input::read_body;
+use crate::input::{MIB, read_body};
 use crate::operation::Operation;
 use crate::reply::{self, Refusal, Reply};
 use crate::{config, platform, stub};
@@ -43,11 +43,12 @@ pub async fn receive(route: Route, request: &Request, env: &Env) -> Reply {
     let signature = signature.map_err(|error| unauthorized(&error.message))?;
     let settings: Settings = config::section(env, "slack")?
         .ok_or_else(|| unauthorized("this Worker has no `slack` in its configuration"))?;
-    let body = read_body(request).await?;
-    signature.verify(&settings.signing_secret, &body).map_err(|error| unauthorized(&error.message))?;
+    let received = read_body(request, MIB).await?;
+    let body = &received.bytes;
+    signature.verify(&settings.signing_secret, body).map_err(|error| unauthorized(&error.message))?;
     let incoming = match route {
-        Route::Events => slack::read_event(&body)?,
-        Route::Interactions => slack::read_interaction(&body)?,
+        Route::Events => slack::read_event(body)?,
+        Route::Interactions => slack::read_interaction(body)?,
     };
     match incoming {
         Incoming::Challenge(challenge) => return reply::json(200, &json!({ "challenge": challenge })),
@@ -69,8 +70,8 @@ struct Objects(Env);
 impl Link for Objects {
     fn call(&self, conversation: String, message: Vec<u8>) -> LocalBoxFuture<'_, everturn::Result<Vec<u8>>> {
         async move {
-            let response = Operation::Slack.send(&self.0, &Caller::Owner, &conversation, &message).await?;
-            stub::read(response).await.map_err(Error::failed)
+            let response = Operation::Slack.send(&self.0, &Caller::Owner, &conversation, &message).await;
+            stub::read(response.map_err(Error::failed)?).await.map_err(Error::failed)
         }
         .boxed_local()
     }

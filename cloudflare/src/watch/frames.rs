@@ -1,64 +1,50 @@
 //! The Worker's end of a socket to an object.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::pin::Pin;
+use std::cell::Cell;
+use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 
-use futures::Stream;
+use futures::task::AtomicWaker;
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 use worker::web_sys::{Event, MessageEvent};
 use worker::{Response, WebSocket};
 
-use crate::operation::MOST_UNREAD_BYTES;
+use crate::backlog::Backlog;
 
 const EVENTS: [&str; 3] = ["message", "close", "error"];
 
 /// The text frames of a socket, until it closes. Dropping this closes it, and so does falling far behind.
 pub struct Frames {
     socket: WebSocket,
-    queue: Rc<RefCell<Queue>>,
+    inbox: Rc<Inbox>,
     listener: Closure<dyn FnMut(Event)>,
 }
 
 #[derive(Default)]
-struct Queue {
-    frames: VecDeque<String>,
-    bytes: usize,
-    is_closed: bool,
-    reader: Option<Waker>,
-}
-
-impl Queue {
-    fn receive(&mut self, frame: Option<String>) {
-        match frame {
-            _ if self.is_closed => {}
-            Some(frame) if self.bytes <= MOST_UNREAD_BYTES => {
-                self.bytes += frame.len();
-                self.frames.push_back(frame);
-            }
-            Some(_) => (self.frames, self.is_closed) = (VecDeque::new(), true),
-            None => self.is_closed = true,
-        }
-        self.reader.take().into_iter().for_each(Waker::wake);
-    }
+struct Inbox {
+    backlog: Backlog,
+    is_closed: Cell<bool>,
+    reader: AtomicWaker,
 }
 
 impl Frames {
     pub fn accept(upgraded: Response) -> worker::Result<Self> {
         let socket = upgraded.websocket().ok_or("the object did not upgrade the connection")?;
-        let queue = Rc::new(RefCell::new(Queue::default()));
-        let (shared, source) = (Rc::clone(&queue), socket.clone());
+        let inbox = Rc::<Inbox>::default();
+        let (shared, source) = (Rc::clone(&inbox), socket.clone());
         let listener = Closure::<dyn FnMut(Event)>::new(move |event: Event| {
-            let mut queue = shared.borrow_mut();
-            queue.receive(event.dyn_ref::<MessageEvent>().and_then(|message| message.data().as_string()));
-            if queue.is_closed {
+            match event.dyn_ref::<MessageEvent>().and_then(|message| message.data().dyn_into().ok()) {
+                Some(frame) => shared.backlog.push(frame),
+                None => shared.is_closed.set(true),
+            }
+            if shared.is_closed.get() || shared.backlog.is_cut() {
                 crate::platform::close_socket(&source);
             }
+            shared.reader.wake();
         });
-        let frames = Self { socket, queue, listener };
+        let frames = Self { socket, inbox, listener };
         for event in EVENTS {
             frames
                 .socket
@@ -68,20 +54,27 @@ impl Frames {
         frames.socket.accept()?;
         Ok(frames)
     }
-}
 
-impl Stream for Frames {
-    type Item = String;
+    /// The next frame.
+    pub async fn next(&self) -> Option<Vec<u8>> {
+        self.wait_for(Backlog::pop).await
+    }
 
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<String>> {
-        let mut queue = self.queue.borrow_mut();
-        let frame = queue.frames.pop_front();
-        if frame.is_none() && !queue.is_closed {
-            queue.reader = Some(context.waker().clone());
-            return Poll::Pending;
-        }
-        queue.bytes -= frame.as_ref().map_or(0, String::len);
-        Poll::Ready(frame)
+    /// The next bytes of the frames, which may end anywhere.
+    pub async fn read(&self) -> Option<Vec<u8>> {
+        self.wait_for(Backlog::read).await
+    }
+
+    async fn wait_for(&self, take: fn(&Backlog) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+        let Inbox { backlog, is_closed, reader } = &*self.inbox;
+        poll_fn(|context| match take(backlog) {
+            None if !is_closed.get() && !backlog.is_cut() => {
+                reader.register(context.waker());
+                Poll::Pending
+            }
+            bytes => Poll::Ready(bytes),
+        })
+        .await
     }
 }
 

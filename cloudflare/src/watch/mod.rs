@@ -12,20 +12,22 @@ use worker::{Env, Response, ResponseBuilder};
 
 pub use self::frames::Frames;
 use crate::access::Caller;
-use crate::json;
 use crate::operation::{DISPLACED, MOST_WAITS, Operation, Watcher};
 use crate::platform::sleep;
 use crate::reply::{self, Refusal, Reply};
+use crate::{backlog, json};
 
 pub const MOST_FAILED_CONNECTS: u32 = 8;
 /// Keeps proxies from closing a quiet stream, and finds out when its client has gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
 pub async fn submitted(env: &Env, caller: &Caller, conversation: &str, mut accepted: Response) -> Reply {
-    let submission: Submission = json::parse(&accepted.bytes().await?)?;
+    let mut submission: Submission = json::parse(&accepted.bytes().await?)?;
     if submission.is_settled() {
         return reply::json(200, &submission);
     }
+    // The client has what it sent, which may be large, and the wait may be long.
+    submission.content = Vec::new();
     // The input is stored, so an error here would wrongly tell the client that it is not.
     settled(env, caller, conversation, &submission.id).await.or_else(|_| reply::json(202, &submission))
 }
@@ -43,16 +45,21 @@ pub async fn settled(env: &Env, caller: &Caller, conversation: &str, id: &str) -
             Ok(response) if response.status_code() != 101 => return Ok(response),
             Ok(response) => {
                 if let Some(frame) = Frames::accept(response)?.next().await {
-                    if frame == DISPLACED {
+                    if frame == DISPLACED.as_bytes() {
                         let message = format!("a conversation keeps only its newest {MOST_WAITS} waits");
                         return Err(Refusal::new(429, "too_many_sockets", message));
                     }
-                    let submission: Submission = json::parse(frame.as_bytes())?;
-                    return reply::json(if submission.is_settled() { 200 } else { 202 }, &submission);
+                    let submission: Submission = json::parse(&frame)?;
+                    return backlog::paced(reply::json(
+                        if submission.is_settled() { 200 } else { 202 },
+                        &submission,
+                    )?);
                 }
                 failures = 0;
             }
-            Err(error) if failures == MOST_FAILED_CONNECTS => return Err(Refusal::from(error)),
+            Err(refusal) if failures == MOST_FAILED_CONNECTS || !refusal.is_transient() => {
+                return Err(refusal);
+            }
             Err(_) => failures += 1,
         }
         sleep(Duration::from_millis(100 << failures)).await;
@@ -60,20 +67,21 @@ pub async fn settled(env: &Env, caller: &Caller, conversation: &str, id: &str) -
 }
 
 pub fn event_stream(upgraded: Response) -> Reply {
-    server_sent_events(Frames::accept(upgraded)?.ready_chunks(256).map(|batch| batch.concat()))
+    let read = async |frames: Frames| frames.read().await.map(|bytes| (bytes, frames));
+    server_sent_events(Box::pin(stream::unfold(Frames::accept(upgraded)?, read)))
 }
 
-/// Each item is one or more whole events.
-pub fn server_sent_events(frames: impl Stream<Item = String> + Unpin + 'static) -> Reply {
+/// An item may end inside an event, if the rest of that is ready.
+pub fn server_sent_events(frames: impl Stream<Item: Into<Vec<u8>>> + Unpin + 'static) -> Reply {
     let events = stream::unfold((frames, sleep(KEEP_ALIVE)), async |(mut frames, mut timer)| {
-        let text = match select(frames.next(), &mut timer).await {
-            Either::Left((batch, _)) => batch?,
+        let bytes = match select(frames.next(), &mut timer).await {
+            Either::Left((batch, _)) => batch?.into(),
             Either::Right(_) => {
                 timer = sleep(KEEP_ALIVE);
-                ":\n\n".to_owned()
+                b":\n\n".to_vec()
             }
         };
-        Some((Ok::<_, worker::Error>(text.into_bytes()), (frames, timer)))
+        Some((Ok::<_, worker::Error>(bytes), (frames, timer)))
     });
     let response = ResponseBuilder::new().with_header("content-type", "text/event-stream")?;
     Ok(response.with_header("cache-control", "no-cache, no-transform")?.from_stream(events)?)

@@ -6,7 +6,7 @@ use everturn::prelude::*;
 use everturn::{EntryKind, PageRequest};
 
 use super::store::Author;
-use super::{Memory, Request, is_marked, mark_as_end_users};
+use super::{Memory, Request};
 
 /// How far back from the request that joins a project to look for the input of its run.
 const RECENT_ENTRIES: usize = 50;
@@ -68,9 +68,9 @@ impl Standing {
         let stored = cx.commit(|tx| {
             tx.within(ConversationId::ROOT, |tx| {
                 if cx.user().is_some() && !memory.is_end_users {
-                    mark_as_end_users(tx)?;
+                    tx.mark_as_end_users()?;
                 }
-                Ok((memory.is_end_users || is_marked(tx)?, tx.note::<Member>(Member::KEY)?))
+                Ok((memory.is_end_users || tx.is_end_users()?, tx.note::<Member>(Member::KEY)?))
             })
         });
         let (is_end_users, member) = stored.await?;

@@ -12,8 +12,8 @@ mod tools;
 
 use std::rc::Rc;
 
+use everturn::ErrorCode;
 use everturn::prelude::*;
-use everturn::{ErrorCode, Tx};
 use futures::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 pub use store::{Contents, Item, Request, serve};
@@ -25,7 +25,7 @@ pub const NAME: &str = "memory";
 /// The daily budget that summaries draw on.
 pub const BUDGET: &str = "summaries";
 const SECTION: &str = "project";
-const END_USER: &str = "memory.end_user";
+
 const BOUNDS: std::ops::RangeInclusive<usize> = 2048..=65_536;
 
 /// Hands a request to [`serve`] on the named project's storage, and returns the reply.
@@ -129,15 +129,6 @@ pub fn extension(options: Options, courier: Courier, is_end_users: bool) -> Exte
             Err(error) if error.code != ErrorCode::Unreadable => Err(error),
             _ => Ok(()),
         })
-}
-
-/// Makes a conversation an end user's for good, as a run on an end user's behalf does.
-pub fn mark_as_end_users(tx: &mut Tx<'_>) -> Result<()> {
-    if is_marked(tx)? { Ok(()) } else { tx.set_note(END_USER, &true) }
-}
-
-fn is_marked(tx: &Tx<'_>) -> Result<bool> {
-    Ok(tx.note::<bool>(END_USER)?.is_some())
 }
 
 /// The memory as it was at the conversation's first request, so that the prompt's prefix never changes.

@@ -65,6 +65,7 @@ impl Task for Follow {
         let active_at = cx.entries(PageRequest::newest(1)).await?.entries.pop().map_or(0, |entry| entry.at);
         let quiet_at = active_at + u64::from(standing.memory.options.idle_seconds) * 1000;
         let due = if member.sent == Sent::Nothing { 0 } else { quiet_at.min(self.since + LONGEST_DELAY_MS) };
+        let has_users_budget = cx.has_users_budget();
         Ok(Next::commit(move |tx| {
             if tx.last_seq()? <= member.covered {
                 return Ok(Next::done(()));
@@ -72,7 +73,9 @@ impl Task for Follow {
             if tx.now() < due {
                 return Ok(Next::sleep_until(due, Self { update: None, ..self }));
             }
-            tx.draw_on(BUDGET)?;
+            if !has_users_budget {
+                tx.draw_on(BUDGET)?;
+            }
             let update = tx.spawn(Update {})?;
             Ok(Next::all([update], Self { since: tx.now(), update: Some(update) }))
         }))

@@ -29,8 +29,11 @@ struct Recall {
 }
 
 pub fn all() -> [Tool; 3] {
-    [Tool::new("remember", remember), Tool::new("forget", forget), Tool::new("recall", recall)]
-        .map(Tool::replay_safe)
+    [
+        Tool::new("remember", remember).replay_safe(),
+        Tool::new("forget", forget).replay_safe(),
+        Tool::new("recall", recall).read_only(),
+    ]
 }
 
 async fn standing(cx: &Cx) -> Result<Standing> {

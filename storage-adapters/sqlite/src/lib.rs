@@ -90,6 +90,10 @@ impl<D: Driver> SqliteStorage<D> {
             place => chunks(place)?,
         };
         let mut bytes = Vec::new();
+        self.driver.query(schema::CHUNKS_LENGTH, &[start, end], &mut |_, length| {
+            bytes.reserve_exact(usize::try_from(integer(length)?).map_err(|_| damaged())?);
+            Ok(Break(()))
+        })?;
         self.driver.query(ENTRIES.forward, &[start, end, NO_LIMIT], &mut |_, chunk| {
             let Value::Blob(chunk) = chunk else { return Err(damaged()) };
             bytes.extend_from_slice(&chunk);

@@ -35,6 +35,8 @@ pub const PUT: &str =
     "REPLACE INTO everturn_records_v1 SELECT ?1, iif(typeof(?2) = 'real', CAST(?2 AS INTEGER), ?2)";
 
 pub const LAST_CHUNK: &str = "SELECT id, 0 FROM everturn_entries_v1 WHERE id >= ? ORDER BY id DESC LIMIT 1";
+pub const CHUNKS_LENGTH: &str =
+    "SELECT 0, coalesce(sum(length(value)), 0) FROM everturn_entries_v1 WHERE id >= ? AND id < ?";
 pub const RECORD: &str = "SELECT 0, value FROM everturn_records_v1 WHERE key = ?";
 pub const DELETE: &str = "DELETE FROM everturn_records_v1 WHERE key = ?";
 pub const SPLIT_RECORD: &str =
