@@ -67,6 +67,57 @@ describe("an HTTP tool", CONCURRENTLY, () => {
     assert.equal((await call(t, echo, { tool })).result.text, "shop");
   });
 
+  test("is not called with arguments that break its schema, and gets those that were plainly meant", async (t) => {
+    const properties = { amount: { type: "number", maximum: 100 }, items: { type: "array", minItems: 1 } };
+    const tool = { parameters: { type: "object", properties } };
+    const refused = await call(t, () => "Paid", { tool, args: { amount: 5000 } });
+    assert.match(refused.result.text, /arguments\.amount: must be <=100, but got 5000/);
+    assert.deepEqual(refused.tools.calls.all, []);
+    const corrected = await call(t, () => "Paid", { tool, args: { items: "[1,2]" } });
+    assert.deepEqual(corrected.tools.calls.all[0].args, { items: [1, 2] });
+  });
+
+  test("has its arguments checked as deep as any schema may go", async (t) => {
+    const list = { anyOf: [{ type: "null" }, { type: "array", items: { $ref: "#/$defs/list" } }] };
+    const tool = { parameters: { properties: { a: { $ref: "#/$defs/list" } }, $defs: { list } } };
+    const nested = (levels: number) => ({ a: JSON.parse(`${"[".repeat(levels)}1${"]".repeat(levels)}`) });
+    assert.match((await call(t, () => "", { tool, args: nested(41) })).result.text, /must be of type null/);
+    assert.match((await call(t, () => "", { tool, args: nested(60) })).result.text, /too deeply nested/);
+  });
+
+  test("has its text decoded as declared, and any other answer kept as a file", async (t) => {
+    const { chat, model, tools, worker, filesHold } = await call(t, () => "");
+    const told = async (type: string, body: Buffer<ArrayBuffer>, status = 200) => {
+      tools.on("ops", () => new Response(body, { status, headers: { "content-type": type } }));
+      await chat.answer("Again");
+      return model.requests.at(-1)!.results[0].text;
+    };
+    const latin1 = Buffer.from("café", "latin1");
+    assert.equal(await told("text/plain; charset=windows-1252", latin1), "café");
+    assert.equal(await told('application/json;Charset="ISO-8859-1"', latin1, 400), "HTTP 400: café");
+    assert.equal(await told("text/csv; charset=Shift_JIS", Buffer.from([0x93, 0xfa, 0x96, 0x7b])), "日本");
+    assert.equal(await told("text/plain", Buffer.from("\ufeffcafé", "utf16le")), "café");
+    assert.equal(await told("application/octet-stream", Buffer.from("café")), "café");
+
+    const zip = Buffer.from("PK\x03\x04\0\xff", "latin1");
+    for (const [type, body, ending] of [
+      ["application/zip", zip, "zip"],
+      ["application/octet-stream; charset=utf-8", zip, "bin"],
+      ["image/tiff", zip, "tiff"],
+      ["application/pdf", Buffer.from("%PDF-1"), "pdf"],
+    ] as const) {
+      const note = await told(type, body);
+      const [, said, path] = /is (.+), of 6 bytes\. It is kept as the file (.+)\.]$/.exec(note)!;
+      assert.ok(type.startsWith(said) && path.endsWith(`.${ending}`), note);
+      const headers = { authorization: `Bearer ${TOKEN}` };
+      const stored = await worker.fetch(`/v1/conversations/chat/files${path}`, { headers });
+      assert.deepEqual(Buffer.from(await stored.arrayBuffer()), body);
+    }
+    assert.match(await told("application/zip", Buffer.concat([zip, Buffer.from(SECRET)])), /not kept/);
+    assert.match(await told("application/zip", Buffer.alloc(5 << 20)), /too large to keep/);
+    assert.ok(!filesHold(SECRET));
+  });
+
   test("that fails gives its status and body, and is not retried", async (t) => {
     const { result, tools } = await call(t, () => new Response("Disk full", { status: 503 }));
     assert.deepEqual([result.text, result.isError, tools.calls.all.length], ["HTTP 503: Disk full", true, 1]);
@@ -93,7 +144,8 @@ describe("an HTTP tool", CONCURRENTLY, () => {
 
   test("that says nothing, or nothing readable, still has a result", async (t) => {
     assert.match((await call(t, () => new Response(null, { status: 204 }))).result.text, /No output/);
-    assert.equal((await call(t, () => new Response(Buffer.from([0x61, 0xff])))).result.text, "a\ufffd");
+    const damaged = new Response(Buffer.from([0x61, 0xff]), { headers: { "content-type": "text/plain" } });
+    assert.equal((await call(t, () => damaged)).result.text, "a\ufffd");
   });
 
   test("with huge output keeps its start and its end", async (t) => {

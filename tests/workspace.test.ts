@@ -81,7 +81,7 @@ describe("a workspace", CONCURRENTLY, () => {
   test("tells the model what is wrong, and changes nothing", async (t) => {
     const { chat, raw } = await startWorkspace(t);
     await raw("PUT", chat, "a.txt", "x x");
-    await raw("PUT", chat, "b.bin", new Uint8Array([255, 254, 0]));
+    await raw("PUT", chat, "b.bin", new Uint8Array([255, 216, 0]));
     const results = await all(
       chat,
       ["edit", { path: "a.txt", old_text: "x", new_text: "y" }],
@@ -96,7 +96,7 @@ describe("a workspace", CONCURRENTLY, () => {
       /2 times/,
       /not in the file/,
       /no file \/none/,
-      /not UTF-8/,
+      /is binary/,
       /not valid/,
       /needs a name/,
       /control/,

@@ -1,13 +1,13 @@
 //! A tool that POSTs its arguments to a URL.
 
+use everturn::Exposure;
 use everturn::http::Request;
 use everturn::prelude::*;
-use everturn::{Exposure, Image};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value};
 
-/// Enough for the largest image that a model takes. The rest of a longer body is not read.
-const MOST_BODY: usize = 4 * 1024 * 1024;
+use crate::http_result::{self, MOST_BODY};
+
 const NOT_IN_HEADERS: &AsciiSet = &CONTROLS.add(b'%').add(b' ');
 
 /// An endpoint, as a tool. The response's body is the result.
@@ -68,18 +68,7 @@ impl HttpTool {
             |error: Error| Error::failed(format!("The request failed, and its outcome is unknown: {error}"));
         let mut response = cx.http().send(request).await.map_err(broke)?;
         let body = response.read(MOST_BODY).await.map_err(broke)?;
-        let is_image = response
-            .header("content-type")
-            .is_some_and(|kind| kind.starts_with("image/") && !kind.contains("svg"));
-        let text = || {
-            let unread = if body.len() > MOST_BODY { "\n[The rest was not read.]" } else { "" };
-            format!("{}{unread}", String::from_utf8_lossy(&body))
-        };
-        Ok(match (response.is_success(), is_image) {
-            (true, true) => ToolOutput::new(vec![Block::Image(Image::new(&body))]),
-            (true, false) => ToolOutput::text(text()),
-            (false, _) => ToolOutput::error(format!("HTTP {}: {}", response.status, text())),
-        })
+        Ok(http_result::read(cx, &response, body))
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod client_tool;
 pub mod fallback;
 pub mod history;
+mod http_result;
 pub mod http_tool;
 pub mod memory;
 pub mod schedule;

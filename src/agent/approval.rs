@@ -95,8 +95,8 @@ impl Tx<'_> {
         Ok(self.get::<(u64, Answer)>(&keys::of(keys::DECISIONS, approval))?.map(|(_, answer)| answer))
     }
 
-    /// The first answer wins. Giving the same one again changes nothing.
-    pub(crate) fn decide(&mut self, id: Id, answer: &Answer) -> Result<()> {
+    /// Answers an approval. The first answer wins, and giving the same one again changes nothing.
+    pub fn decide(&mut self, id: Id, answer: &Answer) -> Result<()> {
         self.state.live_root()?;
         limits::check(
             "the length of the reason",

@@ -209,7 +209,8 @@ fn open(cx: &Cx, model: &Model, plan: &Plan<'_>, max_output_tokens: Option<u64>)
         return model.provider.perform(&model.id, job);
     }
     let omit = Omitted { images: plan.omit.images || model.info.text_only, ..plan.omit };
-    let built = Messages::build(plan.entries, &model.name, omit);
+    let entries = super::refusal::withhold(plan.entries);
+    let built = Messages::build(&entries, &model.name, omit);
     let no_prompt = Prompt::default();
     model.provider.stream(&ModelRequest {
         model: &model.id,

@@ -119,37 +119,41 @@ impl ToolCall {
         if let Some(why) = &self.call.malformed {
             return Err(Error::invalid(why));
         }
+        // Hooks and people judge the arguments that the tool would get.
+        let mut fits = tool.accept(&mut self.call.arguments);
         let mut must_ask = tool.needs_approval;
         for hook in selection.hooks(|extension| &extension.before_tool) {
             match hook(cx.clone(), self.call.clone()).await? {
                 Verdict::Allow => {}
-                Verdict::Rewrite(arguments) => self.call.arguments = arguments,
+                Verdict::Rewrite(arguments) => {
+                    limits::check_nesting("the arguments", arguments.values())?;
+                    self.call.arguments = arguments;
+                    fits = tool.accept(&mut self.call.arguments);
+                }
                 Verdict::Ask => must_ask = true,
                 Verdict::Deny(reason) => {
                     return Ok(self.refuse(format!("This call is not allowed: {reason}")));
                 }
             }
         }
-        limits::check_nesting("the arguments", self.call.arguments.values())?;
+        if let Err(error) = fits {
+            return Ok(self.finish(ToolOutput::error(error.message), false));
+        }
         if !must_ask {
             return Ok(Next::to(self.executing(tool)));
-        }
-        if let Err(error) = (tool.check)(&Value::Object(self.call.arguments.clone())) {
-            return Ok(self.finish(ToolOutput::error(error.message), false));
         }
         let (name, arguments) = (self.call.name.clone(), self.call.arguments.clone());
         Ok(Next::approval(name, arguments, Self { phase: Phase::Decide, ..self })
             .timeout(cx.core().config.approval_timeout))
     }
 
-    async fn execute(&self, cx: &Cx, tool: &Tool) -> Result<ToolOutput> {
+    async fn execute(&mut self, cx: &Cx, tool: &Tool) -> Result<ToolOutput> {
         if cx.is_rerun() {
             cx.commit_unflushed(|tx| Ok(tx.take_draft(cx.task_id())))?;
         }
-        let arguments = Value::Object(self.call.arguments.clone());
         let run = async {
-            (tool.check)(&arguments)?;
-            (tool.run)(cx.clone(), arguments).await
+            tool.accept(&mut self.call.arguments)?;
+            (tool.run)(cx.clone(), Value::Object(self.call.arguments.clone())).await
         };
         let timed_out = || {
             Error::failed(format!(

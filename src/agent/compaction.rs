@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
+use super::refusal;
 use super::routing::{Model, model_name, route};
 use crate::entry::BYTES_PER_TOKEN;
 use crate::model::Thinking;
@@ -23,6 +24,8 @@ const MOST_PORTION_BYTES: usize = 1024 * 1024;
 const FEWEST_PORTION_BYTES: usize = 1024;
 /// Of a tool's arguments or result, as the summarising model sees them.
 const MOST_TOOL_BYTES: usize = 4096;
+/// How often a summary that reached the output limit is asked for again.
+const MOST_CUT_OFF: u32 = 2;
 /// After a failure, a compaction that can wait is not tried again for this many entries.
 const PAUSE_AFTER_FAILURE: usize = 8;
 
@@ -118,6 +121,9 @@ struct Progress {
     summary: String,
     portion_bytes: usize,
     summary_tokens: u64,
+    /// How many summaries have reached the output limit.
+    #[serde(default)]
+    cut_off: u32,
 }
 
 impl Tx<'_> {
@@ -164,7 +170,8 @@ impl Task for Compaction {
         };
         let is_replaced =
             |entry: &&Rc<Entry>| entry.seq < progress.keep_from || entry.kind == EntryKind::Compaction;
-        let replaced: Vec<Rc<Entry>> = context.entries.iter().filter(is_replaced).cloned().collect();
+        let replaced: Vec<Rc<Entry>> =
+            refusal::withhold(&context.entries).iter().filter(is_replaced).cloned().collect();
         drop(context);
 
         if is_first {
@@ -191,10 +198,14 @@ impl Task for Compaction {
             through = entry.seq;
             remaining.next();
         }
-        match cx.consult(self.question(&progress, &transcript)).await {
-            Ok(summary) if summary.trim().is_empty() => return Err(empty_summary()),
-            Ok(summary) if remaining.peek().is_none() => return land(Progress { summary, ..progress }),
-            Ok(summary) => (progress.summary, progress.through) = (summary, through),
+        match cx.consult_whole(self.question(&progress, &transcript)).await {
+            Ok(None) if progress.cut_off < MOST_CUT_OFF => progress.cut_off += 1,
+            Ok(None) => return Err(unusable_summary("kept reaching the output limit")),
+            Ok(Some(summary)) if summary.trim().is_empty() => {
+                return Err(unusable_summary("came back empty"));
+            }
+            Ok(Some(summary)) if remaining.peek().is_none() => return land(Progress { summary, ..progress }),
+            Ok(Some(summary)) => (progress.summary, progress.through) = (summary, through),
             // The window is smaller than we were told.
             Err(error)
                 if error.code == ErrorCode::ContextOverflow
@@ -223,6 +234,7 @@ impl Compaction {
             summary: earlier.map(|earlier| earlier.text()).unwrap_or_default(),
             portion_bytes: portion_bytes.clamp(FEWEST_PORTION_BYTES, MOST_PORTION_BYTES),
             summary_tokens: MOST_SUMMARY_TOKENS.min(tokens / 6).max(64),
+            cut_off: 0,
         })
     }
 
@@ -237,24 +249,26 @@ impl Compaction {
             .as_ref()
             .map(|focus| format!("\n\nGive most room to this: {focus}"))
             .unwrap_or_default();
+        // After a summary is cut off, less is asked for and more is allowed, since thinking may have used it up.
+        let words = (progress.summary_tokens / 2) >> progress.cut_off.min(MOST_CUT_OFF);
         Question {
             model: self.model.clone(),
-            instructions: format!("{INSTRUCTIONS}{focus}"),
+            instructions: format!("{INSTRUCTIONS} Use at most {words} words.{focus}"),
             text,
-            max_output_tokens: Some(progress.summary_tokens),
+            max_output_tokens: Some(progress.summary_tokens * if progress.cut_off > 0 { 2 } else { 1 }),
             thinking: Some(Thinking::Off),
         }
     }
 }
 
-fn empty_summary() -> Error {
-    Error::new(ErrorCode::ModelError, "the summary came back empty, so the context is kept as it was")
+fn unusable_summary(why: &str) -> Error {
+    Error::new(ErrorCode::ModelError, format!("the summary {why}, so the context is kept as it was"))
 }
 
 /// The summary goes through the inbox, and so waits for a turn boundary.
 fn land(progress: Progress) -> Result<Next<Compaction>> {
     if progress.summary.trim().is_empty() {
-        return Err(empty_summary());
+        return Err(unusable_summary("came back empty"));
     }
     let entry = Entry {
         keep_from: Some(progress.keep_from),

@@ -61,6 +61,9 @@ impl Context {
             .map_or(0, |first| first.seq);
         let mut uncounted = Size::default();
         for entry in self.entries.iter().rev().filter(|entry| !entry.aborted || entry.stopped) {
+            if super::refusal::is_refusal(entry) {
+                uncounted.text += super::refusal::note_bytes(&self.entries);
+            }
             // A count from before a compaction includes what the summary replaced.
             if let Some(usage) = entry.usage.filter(|_| entry.seq > compacted_at && !entry.aborted) {
                 uncounted.text += entry.calls().count() * BYTES_PER_CALL;

@@ -12,6 +12,7 @@ mod messages;
 pub mod nested;
 mod output;
 pub mod question;
+mod refusal;
 mod response;
 mod rewind;
 pub mod routing;

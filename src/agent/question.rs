@@ -2,9 +2,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::attempt::{self, Plan};
-use super::routing::route;
+use super::refusal;
+use super::routing::{MOST_DROPPED_FIELDS, route};
 use crate::entry::BYTES_PER_TOKEN;
-use crate::model::{Job, Prompt, Section, Stop, Thinking};
+use crate::model::{Fault, Job, Prompt, Reply, Section, Stop, Thinking};
 use crate::{Block, Cx, Entry, EntryKind, Error, ErrorCode, Result, Routing, json};
 
 /// A side request waits in memory, so it gives up sooner than a run does.
@@ -29,6 +30,16 @@ impl Cx {
     /// Asks a model, with retries, and returns its text. It counts toward the conversation's usage, cap and
     /// budgets. Put it in a [step](Self::step) to avoid paying again after a restart.
     pub async fn consult(&self, question: Question) -> Result<String> {
+        Ok(self.answer(question).await?.0)
+    }
+
+    /// Like [`consult`](Self::consult), but gives `None` in place of a text that the output limit cut off.
+    pub async fn consult_whole(&self, question: Question) -> Result<Option<String>> {
+        let (text, stop) = self.answer(question).await?;
+        Ok((stop != Stop::Length).then_some(text))
+    }
+
+    async fn answer(&self, question: Question) -> Result<(String, Stop)> {
         let Question { model: name, instructions, text, max_output_tokens, thinking } = question;
         let (instructions, text) = (self.secrets().mask(&instructions).into(), self.secrets().mask(&text));
         let section = Some(Section { name: "instructions".into(), text: instructions })
@@ -41,17 +52,18 @@ impl Cx {
         .map(Rc::new);
         let input_tokens = entries.iter().map(|entry| entry.size().tokens()).sum();
         let plan = Plan { entries: &entries, input_tokens, thinking, max_output_tokens, ..Plan::default() };
-        Ok(self.request(&name, plan).await?.iter().filter_map(Block::as_text).collect())
+        let reply = self.request(&name, plan).await?;
+        Ok((reply.content.iter().filter_map(Block::as_text).collect(), reply.stop))
     }
 
     /// Has a model classify or draw, with the retries and the accounting of [`consult`](Self::consult).
     pub async fn perform(&self, model: &str, job: &Job) -> Result<Vec<Block>> {
         let input_tokens = json::encode(job)?.len().div_ceil(BYTES_PER_TOKEN) as u64;
-        self.request(model, Plan { input_tokens, job: Some(job), ..Plan::default() }).await
+        Ok(self.request(model, Plan { input_tokens, job: Some(job), ..Plan::default() }).await?.content)
     }
 
-    async fn request(&self, name: &str, plan: Plan<'_>) -> Result<Vec<Block>> {
-        let mut failures = Vec::new();
+    async fn request(&self, name: &str, plan: Plan<'_>) -> Result<Reply> {
+        let (mut failures, mut dropped_fields) = (Vec::new(), 0);
         loop {
             let model = route(self, name, || Routing {
                 turn: None,
@@ -72,12 +84,14 @@ impl Cx {
                     return Err(Error::new(ErrorCode::CostCap, "the answer was cut short by max_cost_usd"));
                 }
                 Ok(reply) if reply.stop == Stop::Refusal => {
-                    return Err(Error::new(
-                        ErrorCode::ModelError,
-                        format!("{} declined to answer", model.name),
-                    ));
+                    failures.push(refusal::failure(&model, self.now()))
                 }
-                Ok(reply) => return Ok(reply.content),
+                Ok(reply) => return Ok(reply),
+                Err(failure)
+                    if failure.error.fault == Fault::Unsupported && dropped_fields < MOST_DROPPED_FIELDS =>
+                {
+                    dropped_fields += 1
+                }
                 Err(failure) => failures.push(failure),
             }
         }

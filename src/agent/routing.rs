@@ -8,6 +8,8 @@ use crate::host::millis;
 use crate::model::{Fault, ModelInfo, Provider};
 use crate::{Cx, Error, ErrorCode, Failure, Result, Routing, Settings};
 
+/// How often one request is sent again because of [`Fault::Unsupported`].
+pub const MOST_DROPPED_FIELDS: u32 = 4;
 const MOST_VIRTUAL_HOPS: usize = 4;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A provider that asks for a longer wait has, for the person waiting, refused.

@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 use super::attempt::{self, Encoded, Plan};
 use super::compaction::{self, Pressure};
 use super::context::Context;
+use super::refusal;
 use super::response::Response;
 use super::rewind;
-use super::routing::{Model, model_name, route};
+use super::routing::{MOST_DROPPED_FIELDS, Model, model_name, route};
 use super::submission::Ending;
 use crate::extension::Selection;
 use crate::json::is_default;
 use crate::log::{Happening, Outcome};
-use crate::model::{Fault, Prompt, Section, Usage};
+use crate::model::{Fault, Prompt, Section, Stop, Usage};
 use crate::state::Ticket;
 use crate::{
     Cx, Entry, EntryKind, Error, ErrorCode, Failure, Id, Next, Omitted, Outgoing, Result, Routing, Settings,
@@ -48,6 +49,9 @@ pub struct Turn {
     /// The compaction that this request waited for.
     compaction: Option<Id>,
     has_overflowed: bool,
+    /// How often the provider has left out a field that its host refused.
+    #[serde(skip_serializing_if = "is_default")]
+    dropped_fields: u32,
 }
 
 impl Task for Run {
@@ -100,6 +104,14 @@ impl Task for Run {
         let attempt = attempt::shown(&cx, &model, request).await;
         match attempt.result {
             Ok(reply) => {
+                if reply.stop == Stop::Refusal
+                    && Box::pin(self.fall_back(&cx, &settings, &model, &context)).await?
+                {
+                    return Ok(Next::commit(move |tx| {
+                        let _held_until_now = attempt.reservation;
+                        keep_partial(tx, false).map(|()| Next::to(self))
+                    }));
+                }
                 let response = Response {
                     model,
                     reply,
@@ -252,6 +264,7 @@ impl Run {
         let failed_summary =
             turn.compaction.map(|id| cx.raw_outcome(id)).transpose()?.flatten().and_then(Result::err);
         match failure.error.fault {
+            Fault::Unsupported if turn.dropped_fields < MOST_DROPPED_FIELDS => turn.dropped_fields += 1,
             Fault::Reasoning if !turn.omit.reasoning => turn.omit.reasoning = true,
             Fault::Rejected if !turn.omit.images && context.size.images > 0 => turn.omit.images = true,
             Fault::Overflow
@@ -277,6 +290,24 @@ impl Run {
             }
         }
         Ok(Next::to(self))
+    }
+
+    /// After a refusal: whether a virtual model has another model to try, which is then the turn's.
+    async fn fall_back(
+        &mut self,
+        cx: &Cx,
+        settings: &Settings,
+        model: &Model,
+        context: &Context,
+    ) -> Result<bool> {
+        self.turn.failures.push(refusal::failure(model, cx.now()));
+        let Ok(next) = self.route(cx, model_name(settings)?, context).await else { return Ok(false) };
+        let is_untried = self.turn.failures.iter().all(|failure| failure.model != next.name);
+        if !is_untried || cx.core().retry_at(&next.name, &self.turn.failures).is_err() {
+            return Ok(false);
+        }
+        (self.turn.model, self.turn.omit) = (Some(next.name), Omitted::default());
+        Ok(true)
     }
 
     /// A crash takes with it what the provider had reported, but the request was still paid for.

@@ -9,11 +9,11 @@ use serde_json::{Map, Value};
 
 use super::{Callback, Exposure, erase, schema};
 use crate::model::ToolSpec;
-use crate::{Block, Cx, Error, Id, Result, Task, Tx, text};
+use crate::{Block, Cx, Error, Id, Result, Task, Tx, limits, text};
 
 const LONGEST_NAME: usize = 64;
 
-type Check = Rc<dyn Fn(&Value) -> Result<()>>;
+type TypeCheck = fn(&Value) -> Result<()>;
 /// Worked out on first use, so that a tool which no conversation selects costs a start nothing.
 type LazySpec = Rc<LazyCell<Rc<ToolSpec>, Box<dyn FnOnce() -> Rc<ToolSpec>>>>;
 pub type Spawn = Box<dyn FnOnce(&mut Tx<'_>) -> Result<Id>>;
@@ -45,26 +45,22 @@ pub struct Tool {
     pub(crate) needs_approval: bool,
     pub(crate) exposure: Exposure,
     pub(crate) timeout: Duration,
-    pub(crate) check: Check,
+    /// Whether the arguments deserialize, for a tool that has a type for them.
+    fits_type: TypeCheck,
     pub(crate) run: Callback<Value, ToolOutput>,
 }
 
 impl Tool {
     /// A tool whose parameters are the type `A`, and whose description is that type's doc comment.
     ///
-    /// Arguments that do not fit, and an error from `run`, become a result that the model reads.
+    /// Arguments that do not fit the type or its schema, and an error from `run`, become a result that the model reads.
     pub fn new<A, R>(name: &str, run: impl AsyncFn(Cx, A) -> Result<R> + 'static) -> Self
     where
         A: DeserializeOwned + JsonSchema + 'static,
         R: IntoOutput,
     {
         let run = erase(async move |cx, arguments| run(cx, parse(&arguments)?).await?.into_output());
-        Self::build(
-            name,
-            Box::new(schema::of::<A>),
-            Rc::new(|arguments| parse::<A>(arguments).map(drop)),
-            run,
-        )
+        Self::build(name, Box::new(schema::of::<A>), |arguments| parse::<A>(arguments).map(drop), run)
     }
 
     /// A tool whose parameters are a JSON Schema that is known only at run time.
@@ -78,11 +74,7 @@ impl Tool {
             run(cx, serde_json::from_value(arguments)?).await?.into_output()
         });
         let description = description.into();
-        let mut tool = Self::build(name, Box::new(|| (description, parameters)), Rc::new(|_| Ok(())), run);
-        let spec = Rc::clone(&tool.spec);
-        tool.check =
-            Rc::new(move |arguments| schema::check(&spec.parameters, arguments, "arguments").map_err(bad));
-        tool
+        Self::build(name, Box::new(|| (description, parameters)), |_| Ok(()), run)
     }
 
     /// Declares that running it twice does no harm, perhaps because it uses [`Cx::idempotency_key`]. Only
@@ -133,10 +125,32 @@ impl Tool {
         &self.name
     }
 
+    /// Makes the corrections that the schema leaves no doubt about, and says whether the arguments then fit.
+    /// Those that fit already are left as they are.
+    pub(crate) fn accept(&self, arguments: &mut Map<String, Value>) -> Result<()> {
+        let mut given = Value::Object(std::mem::take(arguments));
+        let mut verdict = self.check(&given);
+        if verdict.is_err() {
+            let mut corrected = given.clone();
+            crate::schema::correct(&self.spec.parameters, &mut corrected);
+            let is_usable = corrected.is_object() && limits::check_nesting("arguments", [&corrected]).is_ok();
+            if is_usable && corrected != given {
+                (verdict, given) = (self.check(&corrected), corrected);
+            }
+        }
+        *arguments = given.as_object_mut().map(std::mem::take).unwrap_or_default();
+        verdict
+    }
+
+    fn check(&self, arguments: &Value) -> Result<()> {
+        (self.fits_type)(arguments)?;
+        crate::schema::validate(&self.spec.parameters, arguments).map_err(bad)
+    }
+
     fn build(
         name: &str,
         describe: Box<dyn FnOnce() -> (String, Value)>,
-        check: Check,
+        fits_type: TypeCheck,
         run: Callback<Value, ToolOutput>,
     ) -> Self {
         let name = text::identifier(name, LONGEST_NAME).into_owned();
@@ -151,7 +165,7 @@ impl Tool {
             needs_approval: false,
             exposure: Exposure::Direct,
             timeout: Duration::from_secs(600),
-            check,
+            fits_type,
             run,
         }
     }

@@ -12,7 +12,7 @@ pub enum ModelEvent {
     Text(String),
     /// More reasoning, to show at once.
     Thinking(String),
-    /// The model wrote this many more bytes of tool arguments. They count if the stream is cut.
+    /// The model wrote this many more bytes that are not shown, such as tool arguments. They count if the stream is cut.
     Arguments(usize),
     /// The token counts so far, replacing earlier ones. The harness fills in the cost.
     Usage(Usage),
@@ -73,6 +73,8 @@ pub enum Fault {
     Reasoning,
     /// The request's content was refused. If it has images, it is sent once more without them.
     Rejected,
+    /// The host refused an optional field, which the provider leaves out from now on. It is sent again at once.
+    Unsupported,
     /// A bad key, no credit or no such model. Sending it again cannot help.
     Denied,
 }

@@ -207,3 +207,50 @@ fn a_hook_can_write_the_summary() {
         );
     });
 }
+
+fn cut_off() -> Response {
+    Response::reply(Reply { content: vec![Block::text("The people want")], stop: Stop::Length })
+}
+
+#[test]
+fn a_summary_that_is_cut_off_is_asked_for_again_shorter_and_with_more_room() {
+    sim::check(async |world: World| {
+        let chat = small(&world, |asked| match asked.prompt.text().contains("at most 166 words") {
+            true => cut_off(),
+            false => Response::text("the gist"),
+        });
+        fill(&chat, 600).await;
+        compact(&world, &chat, "").await;
+        assert_eq!(of_kind(&chat, EntryKind::Compaction)[0].text(), "the gist");
+        assert_eq!(last_asked(&world).max_output_tokens, Some(666));
+    });
+}
+
+#[test]
+fn a_summary_that_is_always_cut_off_replaces_nothing() {
+    let only_thinking = || Response::reply(Reply { content: Vec::new(), stop: Stop::Length }).thinking("Hm");
+    for response in [cut_off(), only_thinking(), Response::text(words(2000))] {
+        sim::run(async |world: World| {
+            let response = response.clone();
+            let chat = small(&world, move |_| response.clone());
+            fill(&chat, 600).await;
+            compact(&world, &chat, "").await;
+            assert!(of_kind(&chat, EntryKind::Compaction).is_empty() && summaries(&world) == 3);
+            assert!(chat.entries().pop().unwrap().error.unwrap().message.contains("output limit"));
+        });
+    }
+}
+
+#[test]
+fn a_summary_is_asked_for_again_without_a_field_that_the_host_refused() {
+    sim::run(async |world: World| {
+        let is_first = std::cell::Cell::new(true);
+        let chat = small(&world, move |_| match is_first.replace(false) {
+            true => fails(Fault::Unsupported, "not verified"),
+            false => Response::text("the gist"),
+        });
+        fill(&chat, 600).await;
+        compact(&world, &chat, "").await;
+        assert_eq!(of_kind(&chat, EntryKind::Compaction)[0].text(), "the gist");
+    });
+}

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod archive;
+mod arguments;
 mod budgets;
 mod caps;
 mod chaos;
@@ -18,6 +19,7 @@ mod memory_storage;
 mod models;
 mod nested_calls;
 mod recovery;
+mod refusals;
 mod repair;
 mod secrets;
 mod simulator;

@@ -44,7 +44,9 @@ fn a_back_off_keeps_nothing_awake_and_survives_a_restart() {
 
 #[test]
 fn retries_are_bounded_and_spent_credit_gets_none() {
-    for (fault, requests) in [(Fault::Transient, 6), (Fault::Denied, 1), (Fault::Rejected, 1)] {
+    for (fault, requests) in
+        [(Fault::Transient, 6), (Fault::Denied, 1), (Fault::Rejected, 1), (Fault::Unsupported, 5)]
+    {
         sim::run(async |world: World| {
             world.script(move |_| fails(fault, "the provider's words"));
             let chat = world.client("chat");

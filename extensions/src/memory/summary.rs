@@ -138,8 +138,9 @@ async fn compose(cx: &Cx, standing: &Standing, member: &Member) -> Result<(Optio
         max_output_tokens: Some(MOST_OUTPUT_TOKENS),
         thinking: Some(Thinking::Off),
     };
-    // With no money left, or no model that answers, an excerpt serves.
-    let summary = cx.consult(question).await.ok().filter(|summary| !summary.trim().is_empty());
+    // With no money left, or no model that answers in full, an excerpt serves.
+    let summary =
+        cx.consult_whole(question).await.ok().flatten().filter(|summary| !summary.trim().is_empty());
     Ok((Some(shortened(summary.as_deref().unwrap_or(&record).trim())), last, Sent::Summary))
 }
 

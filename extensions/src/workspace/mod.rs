@@ -7,6 +7,7 @@ mod edit;
 mod environment;
 mod hand_over;
 mod ignore;
+mod reading;
 mod tools;
 
 use std::collections::BTreeMap;

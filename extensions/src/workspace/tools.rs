@@ -1,6 +1,8 @@
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::rc::Rc;
 
+use encoding_rs::UTF_8;
 use everturn::prelude::*;
 use everturn::{ErrorCode, Image, IntoOutput, Secrets, clip, limits, resolve_path};
 use regex_lite::RegexBuilder;
@@ -177,7 +179,9 @@ impl<Context> Place<Context> {
             return Ok(ToolOutput::new(vec![Block::Image(Image::new(&content))]));
         }
         // Before it is cut into lines, which could cut a secret.
-        let text = self.secrets.mask(as_text(&path, &content)?);
+        let text =
+            as_text(&content).ok_or_else(|| Error::invalid(format!("{path} is binary, and not text")))?;
+        let text = self.secrets.mask(&text);
         let (first, total) = (args.offset.unwrap_or(1).max(1), text.lines().count());
         if first > total.max(1) {
             return Err(Error::invalid(format!("{path} has only {total} lines")));
@@ -199,26 +203,25 @@ impl<Context> Place<Context> {
     async fn write(self, args: WriteFile) -> Result<String> {
         let written = |path: &str, old: Option<&[u8]>| {
             let masks = |text: &str| text.matches(Secrets::MASK).count();
-            let old = old.and_then(|old| str::from_utf8(old).ok());
-            if old.is_some_and(|old| masks(&args.content) > masks(old)) {
+            let old = old.and_then(as_text);
+            if old.is_some_and(|old| masks(&args.content) > masks(&old)) {
                 return Err(Error::invalid(format!(
                     "this would replace a secret in {path} by the {} that you were shown; use `edit`",
                     Secrets::MASK
                 )));
             }
-            Ok(args.content.clone())
+            Ok(args.content.clone().into_bytes())
         };
         self.change(&args.path, written).await
     }
 
     async fn edit(self, args: Edit) -> Result<String> {
         let edited = |path: &str, old: Option<&[u8]>| {
-            edit::replace(
-                as_text(path, old.ok_or_else(|| missing(path))?)?,
-                &args.old_text,
-                &args.new_text,
-                args.replace_all,
-            )
+            let old = old.ok_or_else(|| missing(path))?;
+            if old.contains(&0) {
+                return Err(Error::invalid(format!("{path} is binary or UTF-16, and cannot be edited")));
+            }
+            edit::replace(old, &args.old_text, &args.new_text, args.replace_all)
         };
         self.change(&args.path, edited).await
     }
@@ -226,12 +229,12 @@ impl<Context> Place<Context> {
     async fn change(
         &self,
         path: &str,
-        new_text: impl Fn(&str, Option<&[u8]>) -> Result<String>,
+        new_content: impl Fn(&str, Option<&[u8]>) -> Result<Vec<u8>>,
     ) -> Result<String> {
         let path = self.resolve(Some(path))?;
         self.check_is_allowed(&path)?;
         let rewrite = |old: Option<&[u8]>| {
-            let new = new_text(&path, old)?.into_bytes();
+            let new = new_content(&path, old)?;
             let summary = edit::summarize(old, &new);
             Ok((new, summary))
         };
@@ -264,7 +267,7 @@ impl<Context> Place<Context> {
             self.check_is_allowed(&target)?;
             paths.push(target.clone());
         }
-        let mut report = String::new();
+        let (mut report, mut binaries) = (String::new(), 0);
         for path in &paths {
             let content = match self.environment.read(&self.cx, path).await {
                 // On a real disk some files are too large, or not ours to read.
@@ -276,10 +279,13 @@ impl<Context> Place<Context> {
                 }
                 content => content?.unwrap_or_default(),
             };
+            let Some(text) = as_text(&content) else {
+                binaries += 1;
+                continue;
+            };
             // Before the search, whose answers would spell a secret out.
-            let text = self.secrets.mask(as_text(path, &content).unwrap_or_default());
-            let lines = text.trim_start_matches('\u{feff}').lines();
-            for (index, line) in lines.enumerate().filter(|(_, line)| pattern.is_match(line)) {
+            let text = self.secrets.mask(&text);
+            for (index, line) in text.lines().enumerate().filter(|(_, line)| pattern.is_match(line)) {
                 if report.len() > MOST_OUTPUT - limits::PATH - LONGEST_MATCH {
                     return Ok(report + "[There are more. Narrow the search.]");
                 }
@@ -292,7 +298,12 @@ impl<Context> Place<Context> {
                 )?;
             }
         }
-        Ok(if report.is_empty() { "Nothing matches.".to_owned() } else { report })
+        Ok(match (report.is_empty(), binaries) {
+            (true, 0) => "Nothing matches.".to_owned(),
+            (true, _) => format!("Nothing matches. [Binary files not searched: {binaries}.]"),
+            (false, 0) => report,
+            (false, _) => format!("{report}[Binary files not searched: {binaries}.]"),
+        })
     }
 }
 
@@ -303,8 +314,9 @@ impl Place {
     }
 }
 
-fn as_text<'a>(path: &str, content: &'a [u8]) -> Result<&'a str> {
-    str::from_utf8(content).map_err(|_| Error::invalid(format!("{path} is not UTF-8 text")))
+/// `None` for a binary file. A byte that is not UTF-8 reads as U+FFFD, unless a byte order mark says UTF-16.
+fn as_text(content: &[u8]) -> Option<Cow<'_, str>> {
+    Some(UTF_8.decode(content).0).filter(|text| !text.contains('\0'))
 }
 
 fn missing(path: &str) -> Error {

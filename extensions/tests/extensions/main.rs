@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod fallback;
+mod file_text;
 mod history;
 mod http_tool;
 mod memory;

@@ -134,6 +134,23 @@ fn with_the_budget_spent_an_excerpt_serves() {
 }
 
 #[test]
+fn in_place_of_a_summary_that_is_cut_off_an_excerpt_serves() {
+    sim::run(async |world: World| {
+        let projects = Projects::start(&world, Config::default());
+        world.script(|asked| match asked.input().contains("<record>") {
+            true => sim::Response::text("endless ".repeat(5000)),
+            false => asked.obey(),
+        });
+        let chat = projects.chat("chat", "shop").await;
+        chat.ask(&"word ".repeat(900)).await;
+        chat.ask("The end").await;
+        world.sleep(QUIET).await;
+        assert!(world.asked().last().unwrap().input().contains("<record>"));
+        assert!(projects.summaries("shop").await[0].contains("The end"));
+    });
+}
+
+#[test]
 fn the_memory_given_is_bounded_and_then_stays_as_it_is() {
     sim::run(async |world: World| {
         let projects = Projects::start(&world, Config::default());

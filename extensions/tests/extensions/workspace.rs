@@ -13,9 +13,9 @@ use serde_json::json;
 use crate::{answer, call};
 
 /// A computer outside the conversation, which a crash does not turn back.
-struct Machine {
+pub struct Machine {
     world: World,
-    files: RefCell<BTreeMap<String, Vec<u8>>>,
+    pub files: RefCell<BTreeMap<String, Vec<u8>>>,
 }
 
 impl Environment for Machine {
@@ -54,7 +54,7 @@ impl Shell for Machine {
     }
 }
 
-fn install_machine(world: &World) -> Rc<Machine> {
+pub fn install_machine(world: &World) -> Rc<Machine> {
     let files = BTreeMap::from([("/src/a.txt".to_owned(), b"x".to_vec())]).into();
     let machine = Rc::new(Machine { world: world.clone(), files });
     world.install(workspace::extension(
@@ -63,7 +63,7 @@ fn install_machine(world: &World) -> Rc<Machine> {
     machine
 }
 
-async fn working_in(world: &World, environment: &str) -> Client {
+pub async fn working_in(world: &World, environment: &str) -> Client {
     let chat = world.client(environment);
     chat.configure(|settings| settings.environment = Some(environment.to_owned())).await.unwrap();
     chat
