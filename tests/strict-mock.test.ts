@@ -434,6 +434,11 @@ const badRequests: Partial<Record<Target, [reason: RegExp, fields: object, heade
   gemini: [
     [/Cannot find field/, { store: false }],
     [/Unrecognized key/, { usage: { include: true } }],
+    [/referenced name/, { ...say(calls(), toolSays('[{"$ref":"#"}]')), model: "gemini-2.5-flash" }],
+    [
+      /Unsupported image type/,
+      say(user([{ ...imageUrl, image_url: { url: "data:image/gif;base64,AAAA" } }])),
+    ],
   ],
   deepseek: [[/messages.1.role/, say({ role: "developer", content: "Note" })]],
   "llama-cpp": [[/at the beginning/, say(system("Note"))]],

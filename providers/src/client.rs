@@ -2,12 +2,14 @@ use std::rc::Rc;
 
 use everturn::http::{Http, Request};
 use everturn::model::{Job, ModelInfo, ModelRequest, ModelStream, Provider};
+use futures::{StreamExt, TryStreamExt};
 
 use crate::catalogue::{Model, ModelOverrides};
 use crate::endpoint::{Api, Endpoint, Host};
 use crate::exchange::{Outgoing, exchange};
+use crate::optional::Optional;
 use crate::plan::Plan;
-use crate::{anthropic, chat, jobs, responses};
+use crate::{anthropic, chat, content, jobs, responses};
 
 /// The least that Ollama gives a model by default. It cuts a longer prompt and does not say so.
 const OLLAMA_WINDOW: u64 = 4096;
@@ -17,6 +19,7 @@ pub struct Client {
     endpoint: Endpoint,
     host: Host,
     is_ollama: bool,
+    is_llama_cpp: bool,
     http: Rc<dyn Http>,
     overrides: Vec<(String, ModelOverrides)>,
 }
@@ -30,6 +33,7 @@ impl Client {
         Self {
             host: Host::of(name, &endpoint),
             is_ollama: name == "ollama",
+            is_llama_cpp: name == "llama-cpp",
             endpoint,
             http,
             overrides: Vec::new(),
@@ -47,6 +51,9 @@ impl Client {
         let mut model = Model::find(self.host, self.endpoint.api, id);
         if self.is_ollama {
             model.info.context_window = Some(OLLAMA_WINDOW);
+            model.refused_image_type = Some("image/gif");
+        } else if self.is_llama_cpp {
+            model.refused_image_type = Some("image/webp");
         }
         for (_, overrides) in self.overrides.iter().filter(|(name, _)| name == id) {
             overrides.apply_to(&mut model);
@@ -90,14 +97,18 @@ impl Provider for Client {
     }
 
     fn stream(&self, request: &ModelRequest<'_>) -> ModelStream {
-        let plan = Plan::new(request, self.host, self.endpoint.api, self.describe(request.model));
+        let (model, optional) = (self.describe(request.model), Optional::new(&self.endpoint, request.model));
+        let fitted = content::fit(request, &model);
+        let plan =
+            Plan::new(fitted.as_ref().unwrap_or(request), self.host, self.endpoint.api, model, &optional);
         let Outgoing { body, betas, decoder } = match self.endpoint.api {
             Api::OpenaiChat | Api::WorkersAi => chat::encode(&plan),
             Api::OpenaiResponses => responses::encode(&plan),
             Api::Anthropic => anthropic::encode(&plan),
         };
         let outgoing = self.http_request(self.endpoint.url(request.model), request.cache_key, body, &betas);
-        exchange(self.http.clone(), outgoing, self.host, decoder)
+        let events = exchange(self.http.clone(), outgoing, self.host, decoder);
+        events.map_err(move |error| optional.learn(error)).boxed_local()
     }
 
     fn perform(&self, model: &str, job: &Job) -> ModelStream {

@@ -1,19 +1,20 @@
 //! A reply while it arrives, in the terms that all formats share.
 
 use everturn::model::{Fault, ModelError, ModelEvent, Reply, Stop, Usage};
-use everturn::{Block, Call};
+use everturn::{Block, Call, limits};
 use serde_json::{Map, Value};
 
+use crate::repeat::Repeat;
 use crate::text::Joined;
 
-/// The most that one event, or one reply, may hold. The longest output that a model allows is a fifth of it.
-pub const MAX_BYTES: usize = 8 << 20;
+/// The most that one event, or one reply, may hold. The longest output that a model allows is under half of it.
+pub const MAX_BYTES: usize = 4 << 20;
 /// What a block counts for when it is empty, which bounds the number of blocks at 2,048.
-pub const BLOCK_BYTES: usize = 4096;
+pub const BLOCK_BYTES: usize = 2048;
 
 /// Asking again would cost as much and end the same way.
 pub fn too_large() -> ModelError {
-    ModelError::new(Fault::Denied, "the model's response is larger than 8 MiB")
+    ModelError::new(Fault::Denied, "the model's response is larger than 4 MiB")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Draft {
     parts: Vec<Part>,
     bytes: usize,
     usage: Usage,
+    /// For the text and for the thinking.
+    repeats: [Repeat; 2],
     /// What has happened since the events were last taken.
     pub events: Vec<ModelEvent>,
     /// Why the model stopped, once the host has said.
@@ -62,6 +65,27 @@ impl Draft {
 
     pub fn get(&self, slot: Slot) -> Option<&Part> {
         self.parts.iter().rfind(|part| part.slot == slot)
+    }
+
+    /// Forgets the message so far, because the host has begun it again. Its bytes still count.
+    pub fn restart(&mut self) {
+        for (repeat, kind) in self.repeats.iter_mut().zip([Kind::Text, Kind::Thinking]) {
+            let parts = self.parts.iter().filter(|part| part.slot.0 == kind);
+            repeat.restart(parts.map(|part| part.content.as_str()).collect());
+        }
+        self.parts.clear();
+        self.stop = None;
+    }
+
+    /// Whether the stream knows the message's first block by this number.
+    pub fn is_first(&self, index: Option<u64>) -> bool {
+        self.parts.first().is_some_and(|part| Some(part.slot.1) == index)
+    }
+
+    /// Takes a block out, and returns its content.
+    pub fn remove(&mut self, slot: Slot) -> Option<String> {
+        let index = self.parts.iter().rposition(|part| part.slot == slot)?;
+        Some(self.parts.remove(index).content.finish())
     }
 
     /// Starts a new block. An earlier one in the same slot takes no more changes.
@@ -86,20 +110,29 @@ impl Draft {
         if delta.is_empty() {
             return Ok(());
         }
-        let mut events = std::mem::take(&mut self.events);
-        let appended = self.part(slot, delta.len()).map(|part| {
-            match (slot.0, events.last_mut(), part.content.push(delta)) {
-                (_, _, "") => {}
-                (Kind::Text, Some(ModelEvent::Text(text)), added)
-                | (Kind::Thinking, Some(ModelEvent::Thinking(text)), added) => text.push_str(added),
-                (Kind::Call, Some(ModelEvent::Arguments(bytes)), added) => *bytes += added.len(),
-                (Kind::Text, _, added) => events.push(ModelEvent::Text(added.into())),
-                (Kind::Thinking, _, added) => events.push(ModelEvent::Thinking(added.into())),
-                (Kind::Call, _, added) => events.push(ModelEvent::Arguments(added.len())),
-            }
-        });
-        self.events = events;
-        appended
+        self.part(slot, delta.len())?;
+        let Self { parts, events, repeats: [text, thinking], .. } = self;
+        let Some(part) = parts.iter_mut().rfind(|part| part.slot == slot) else { return Ok(()) };
+        let added = part.content.push(delta);
+        let shown = match slot.0 {
+            Kind::Text => text.unseen(added),
+            Kind::Thinking => thinking.unseen(added),
+            Kind::Call => "",
+        };
+        // What is not shown is still billed.
+        match (events.last_mut(), added.len() - shown.len()) {
+            (_, 0) => {}
+            (Some(ModelEvent::Arguments(bytes)), hidden) => *bytes += hidden,
+            (_, hidden) => events.push(ModelEvent::Arguments(hidden)),
+        }
+        match (slot.0, events.last_mut()) {
+            _ if shown.is_empty() => {}
+            (Kind::Text, Some(ModelEvent::Text(text)))
+            | (Kind::Thinking, Some(ModelEvent::Thinking(text))) => text.push_str(shown),
+            (Kind::Text, _) => events.push(ModelEvent::Text(shown.into())),
+            _ => events.push(ModelEvent::Thinking(shown.into())),
+        }
+        Ok(())
     }
 
     /// Gives a call its id and name, unless it has them.
@@ -134,12 +167,12 @@ impl Draft {
 
     pub fn into_reply(self) -> Reply {
         let stop = self.stop.unwrap_or(Stop::End);
-        let count = self.parts.len();
+        let (count, mut values) = (self.parts.len(), 0);
         let blocks = self
             .parts
             .into_iter()
             .zip(1..)
-            .filter_map(|(part, nth)| part.into_block(stop != Stop::End && nth == count));
+            .filter_map(|(part, nth)| part.into_block(stop != Stop::End && nth == count, &mut values));
         Reply { content: blocks.collect(), stop }
     }
 }
@@ -150,7 +183,8 @@ impl Part {
         self.replay.insert(field.into(), value);
     }
 
-    fn into_block(self, interrupted: bool) -> Option<Block> {
+    /// `values` counts the JSON values in the arguments of the reply's calls, which share one limit.
+    fn into_block(self, interrupted: bool, values: &mut usize) -> Option<Block> {
         let text = self.content.finish();
         let replay = (!self.replay.is_empty()).then_some(Value::Object(self.replay));
         match self.slot.0 {
@@ -159,7 +193,15 @@ impl Part {
                 (!text.is_empty() || replay.is_some()).then_some(Block::Thinking { text, replay })
             }
             Kind::Call => {
-                let mut call = Call { replay, ..Call::parse(self.id, self.name, &text) };
+                // Some hosts encode the arguments twice.
+                let decoded = text.starts_with('"').then(|| serde_json::from_str(&text).ok()).flatten();
+                let text: String = decoded.unwrap_or(text);
+                *values += limits::json_nodes(text.as_bytes());
+                let room =
+                    limits::check("the number of JSON values in the calls", *values, limits::JSON_NODES);
+                let mut call =
+                    Call { replay, ..Call::parse(self.id, self.name, if room.is_ok() { &text } else { "" }) };
+                call.malformed = room.err().map(|error| error.message).or(call.malformed);
                 // A call that was cut before its first byte of arguments looks like one that has none.
                 if interrupted && (call.malformed.is_some() || text.trim().is_empty()) {
                     call.malformed =

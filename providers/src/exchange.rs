@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use everturn::http::{Http, Request, Response};
+use everturn::limits;
 use everturn::model::{Fault, ModelError, ModelEvent, ModelStream};
 use futures::stream::{self, LocalBoxStream};
 use futures::{FutureExt, StreamExt};
@@ -123,6 +124,9 @@ impl Reader {
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, ModelError> {
+    // Lists of types take many times their text too.
+    limits::check_json("the model's response", json)
+        .map_err(|error| ModelError::new(Fault::Denied, error.message))?;
     serde_json::from_slice(json).map_err(|error| unreadable(&error))
 }
 

@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use everturn::http::Response;
 use everturn::model::{Fault, ModelError};
-use everturn::{Error, ErrorCode};
+use everturn::{Error, ErrorCode, limits};
 use serde_json::Value;
 
 use crate::endpoint::Host;
+use crate::error_page::without_page;
+use crate::overflow;
 
 const MAX_MESSAGE_CHARS: usize = 1000;
+/// Of a message, this much is searched for what it means.
+const MAX_READ_BYTES: usize = 16 << 10;
 const MAX_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// No credit, a bad key or account, or no such model, under a status that would suggest otherwise.
@@ -40,31 +44,6 @@ const DENIED: &[&str] = &[
     "model_not_found",
     "not a valid model",
     "model not exist",
-];
-
-const OVERFLOW: &[&str] = &[
-    "context_length_exceeded",
-    "context length exceeded",
-    "context_window_exceeded",
-    "context window exceeded",
-    "request_too_large",
-    "request_body_too_large",
-    "request_json_values_limit_exceeded",
-    "prompt is too long",
-    "prompt too long",
-    "input is too long",
-    "exceeds the context",
-    "exceed context limit",
-    "exceeds the available context size",
-    "exceeded this model context window",
-    "exceeded model token limit",
-    "exceeds the maximum number of tokens",
-    "maximum context length",
-    "maximum prompt length",
-    "maximum allowed input length",
-    "longer than the model's context length",
-    "greater than the context length",
-    "reduce the length of the messages",
 ];
 
 const REASONING: &[&str] = &[
@@ -165,7 +144,8 @@ struct Report {
 impl Report {
     fn read(body: &[u8]) -> Self {
         let text = String::from_utf8_lossy(body.trim_ascii());
-        let root = serde_json::from_slice(text.as_bytes()).unwrap_or(Value::Null);
+        let root = limits::check_json("an error", body).ok().and_then(|()| serde_json::from_str(&text).ok());
+        let root = root.unwrap_or(Value::Null);
         let wrappers = ["/error", "/0/error", "/response/error", "/choices/0/error", "/errors/0"];
         let error = wrappers
             .iter()
@@ -178,18 +158,28 @@ impl Report {
         if let Some(upstream) = at(&"/metadata/raw") {
             message = format!("{message}: {upstream}");
         }
+        // A host built on FastAPI names the field apart from what is wrong with it.
+        if let Some(field) = error.pointer("/detail/0/loc") {
+            message = format!("{message} at {field}");
+        }
+        message.truncate(message.floor_char_boundary(MAX_READ_BYTES));
+        let message = without_page(&message).unwrap_or(message);
         let details = || error.get("details").and_then(Value::as_array).into_iter().flatten();
         let quotas = details().filter_map(|detail| detail.pointer("/violations/0/quotaId")?.as_str());
         let codes = ["/type", "/code", "/status", "/details/error_code"].iter().filter_map(at).chain(quotas);
         let codes = codes.collect::<Vec<_>>().join(" ").to_ascii_lowercase();
         let number = error.get("code").or(error.get("internalCode"));
+        let words = format!("{codes} {}", message.to_ascii_lowercase());
+        let stated = details().find_map(|it| delay(it.get("retryDelay")?.as_str()?.strip_suffix('s')?, 1.0));
+        let in_field = ["/retry_after", "/metadata/retry_after_seconds", "/headers/retry-after"]
+            .iter()
+            .find_map(|path| delay(error.pointer(path)?.to_string().trim_matches('"'), 1.0));
         Self {
-            words: format!("{codes} {}", message.to_ascii_lowercase()),
+            retry_delay: stated.or(in_field).or_else(|| delay_in_words(&words)),
+            words,
             message: message.chars().take(MAX_MESSAGE_CHARS).collect(),
             codes,
             number: number.and_then(|code| code.as_u64().or_else(|| code.as_str()?.parse().ok())),
-            retry_delay: details()
-                .find_map(|detail| delay(detail.get("retryDelay")?.as_str()?.strip_suffix('s')?, 1.0)),
         }
     }
 
@@ -220,12 +210,16 @@ impl Report {
             // OpenRouter holds credit for requests in flight, and says when it will be free.
             Some(402) if has_delay => Fault::Transient,
             _ if self.is_final() => Fault::Denied,
+            None | Some(429) if overflow::is_over_rate_limit(&self.words) => Fault::Overflow,
             Some(408 | 409 | 425 | 429) => Fault::Transient,
             Some(401..=403) => Fault::Denied,
             Some(413) => Fault::Overflow,
-            _ if self.says(OVERFLOW) => Fault::Overflow,
+            _ if overflow::is_stated(&self.words) => Fault::Overflow,
             None | Some(400 | 404 | 422) if self.says(REASONING) => Fault::Reasoning,
             _ if self.says(NO_IMAGES) => Fault::Rejected,
+            None | Some(400 | 422 | 500) if !has_delay && overflow::is_described(&self.words) => {
+                Fault::Overflow
+            }
             None | Some(500..) => Fault::Transient,
             Some(..400 | 404..=407 | 410) => Fault::Denied,
             Some(_) => Fault::Rejected,
@@ -250,7 +244,32 @@ fn retry_after(response: &Response) -> Option<Duration> {
     })
 }
 
+/// Reads "try again in 1m30s", "retry after 20 seconds" and the like.
+fn delay_in_words(words: &str) -> Option<Duration> {
+    let leads = ["again in ", "again after ", "retry in ", "retry after ", "wait "];
+    leads.iter().find_map(|lead| {
+        let (mut rest, mut total) =
+            (words.split_once(lead)?.1.trim_start_matches("about "), None::<Duration>);
+        loop {
+            let after_amount = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+            let amount = rest.strip_suffix(after_amount)?;
+            let unit_onward = after_amount.trim_start();
+            let after_unit = unit_onward.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+            let per_second = match unit_onward.strip_suffix(after_unit)? {
+                "ms" | "millisecond" | "milliseconds" => 1000.0,
+                "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+                "m" | "min" | "mins" | "minute" | "minutes" => 1.0 / 60.0,
+                "h" | "hour" | "hours" => 1.0 / 3600.0,
+                _ => return total,
+            };
+            let Some(part) = delay(amount, per_second) else { return total };
+            (rest, total) =
+                (after_unit.trim_start(), Some((total.unwrap_or_default() + part).min(MAX_DELAY)));
+        }
+    })
+}
+
 fn delay(amount: &str, per_second: f64) -> Option<Duration> {
-    let amount: f64 = serde_json::from_slice(amount.as_bytes()).ok()?;
+    let amount: f64 = serde_json::from_str(amount).ok()?;
     Duration::try_from_secs_f64((amount / per_second).min(MAX_DELAY.as_secs_f64())).ok()
 }

@@ -19,6 +19,8 @@ type Sink<'s> = &'s mut dyn FnMut(Frame<'_>) -> Result<(), ModelError>;
 /// The parser's state between pieces of the body.
 #[derive(Default)]
 pub struct Frames {
+    /// The most bytes in one frame, if that is not what a model may send.
+    limit: Option<usize>,
     /// The first byte decides this, because hosts mislabel their content types.
     is_json: Option<bool>,
     /// The unfinished line, or all of a JSON body.
@@ -34,6 +36,11 @@ pub struct Frames {
 }
 
 impl Frames {
+    /// A parser that fails on a frame of over `limit` bytes.
+    pub fn with_limit(limit: usize) -> Self {
+        Self { limit: Some(limit), ..Self::default() }
+    }
+
     /// The id of the last complete event, from which a stream can be resumed.
     pub fn last_id(&self) -> Option<String> {
         (!self.last_id.is_empty()).then(|| String::from_utf8_lossy(&self.last_id).into())
@@ -64,12 +71,12 @@ impl Frames {
             if self.pending.is_empty() {
                 self.line(line, sink)?;
             } else {
-                append(&mut self.pending, line)?;
+                append(&mut self.pending, line, self.limit)?;
                 let line = std::mem::take(&mut self.pending);
                 self.line(&line, sink)?;
             }
         }
-        append(&mut self.pending, piece)
+        append(&mut self.pending, piece, self.limit)
     }
 
     /// Hands over what is left when the body ends, since some hosts leave out the last blank line.
@@ -84,7 +91,7 @@ impl Frames {
 
     fn line(&mut self, line: &[u8], sink: Sink<'_>) -> Result<(), ModelError> {
         if let Some(data) = line.strip_prefix(b"data:") {
-            append(&mut self.data, data)?;
+            append(&mut self.data, data, self.limit)?;
             self.data.push(b'\n');
         } else if let Some(name) = line.strip_prefix(b"event:") {
             self.is_error = name.trim_ascii() == b"error";
@@ -109,9 +116,14 @@ impl Frames {
     }
 }
 
-fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<(), ModelError> {
-    if buffer.len().saturating_add(bytes.len()) > MAX_BYTES {
+fn append(buffer: &mut Vec<u8>, bytes: &[u8], limit: Option<usize>) -> Result<(), ModelError> {
+    let (needed, limit) = (buffer.len().saturating_add(bytes.len()), limit.unwrap_or(MAX_BYTES));
+    if needed > limit {
         return Err(too_large());
+    }
+    // It doubles, but not past the limit. One more byte is for the line feed after data.
+    if needed >= buffer.capacity() && !bytes.is_empty() {
+        buffer.reserve_exact(needed.max(2 * buffer.capacity()).min(limit) + 1 - buffer.len());
     }
     buffer.extend_from_slice(bytes);
     Ok(())

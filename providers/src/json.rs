@@ -6,10 +6,16 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use everturn::model::{Message, ModelRequest};
+use everturn::model::{Message, ToolSpec};
 use everturn::{Block, Image};
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+use crate::plan::{Plan, added_tools};
+
+/// The bytes around a message, a block or a tool.
+const FRAMING: usize = 96;
+const SETTINGS: usize = 4096;
 
 /// JSON text under construction. Commas are placed automatically.
 ///
@@ -17,22 +23,20 @@ use serde_json::{Map, Value};
 pub struct Json(Vec<u8>);
 
 impl Json {
-    /// A buffer that is unlikely to grow while `request` is written.
-    pub fn sized_for(request: &ModelRequest<'_>) -> Self {
-        let size = |blocks: &[Cow<'_, Block>]| -> usize {
-            let content = blocks.iter().map(|block| match &**block {
-                Block::Text { text, .. } | Block::Thinking { text, .. } => text.len() + text.len() / 8,
-                Block::Image(image) => image.data.len(),
-                Block::ToolCall(_) => 256,
-            });
-            content.map(|size| size + 64).sum()
-        };
-        let messages = request.messages.iter().map(|message| match message {
-            Message::User(blocks) | Message::Assistant(blocks) => size(blocks),
-            Message::ToolResults(results) => results.iter().map(|result| size(&result.content)).sum(),
-            Message::PromptChange { .. } => 0,
+    /// A buffer with room for the whole request. Growing would hold two copies of it, images and all.
+    pub fn sized_for(plan: &Plan<'_>) -> Self {
+        let blocks = |blocks: &[Cow<'_, Block>]| blocks.iter().map(|block| block_size(block)).sum::<usize>();
+        let messages = plan.messages().map(|message| match message {
+            Message::User(content) | Message::Assistant(content) => blocks(content) + FRAMING,
+            Message::ToolResults(results) => results.iter().map(|it| blocks(&it.content) + 2 * FRAMING).sum(),
+            Message::PromptChange { from, to } => {
+                let tools = added_tools(from, to).chain(added_tools(to, from)).map(|tool| tool_size(tool));
+                to.text_changes(from).map_or(0, |text| text_size(&text)) + tools.sum::<usize>() + FRAMING
+            }
         });
-        Self(Vec::with_capacity(messages.sum::<usize>() + 4096))
+        let sections = plan.head.sections.iter().map(|section| text_size(&section.text) + 4);
+        let tools = plan.head.tools.iter().map(|tool| tool_size(tool));
+        Self(Vec::with_capacity(messages.chain(sections).chain(tools).sum::<usize>() + SETTINGS))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -106,4 +110,45 @@ impl Json {
     pub fn quoted(&mut self, object: &Map<String, Value>) -> &mut Self {
         self.value(serde_json::to_string(object).unwrap_or_default().as_str())
     }
+}
+
+fn block_size(block: &Block) -> usize {
+    let replay_size = |replay: &Option<Value>| replay.as_ref().map_or(0, value_size);
+    FRAMING
+        + match block {
+            Block::Text { text, replay } | Block::Thinking { text, replay } => {
+                text_size(text) + replay_size(replay)
+            }
+            Block::Image(image) => image.data.len() + FRAMING,
+            // OpenAI's formats escape the arguments a second time.
+            Block::ToolCall(call) => {
+                2 * (members_size(&call.arguments) + FRAMING) + replay_size(&call.replay)
+            }
+        }
+}
+
+fn tool_size(tool: &ToolSpec) -> usize {
+    2 * FRAMING + text_size(&tool.description) + value_size(&tool.parameters)
+}
+
+fn text_size(text: &str) -> usize {
+    let escaped = text.bytes().map(|byte| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
+        ..b' ' => 6,
+        _ => 1,
+    });
+    escaped.sum::<usize>() + 2
+}
+
+fn value_size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text_size(text),
+        Value::Array(items) => 2 + items.iter().map(|item| value_size(item) + 1).sum::<usize>(),
+        Value::Object(members) => members_size(members),
+        _ => 12,
+    }
+}
+
+fn members_size(members: &Map<String, Value>) -> usize {
+    2 + members.iter().map(|(name, value)| text_size(name) + 2 + value_size(value)).sum::<usize>()
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::catalogue::Model;
 use crate::endpoint::{Api, Host};
+use crate::optional::{Field, Optional};
 
 /// For a model whose limit is unknown, where one has to be sent.
 const FALLBACK_OUTPUT_LIMIT: u64 = 4096;
@@ -18,6 +19,7 @@ pub struct Plan<'a> {
     pub host: Host,
     pub api: Api,
     pub model: Model,
+    pub optional: &'a Optional,
     /// The prompt that opens the request.
     pub head: &'a Prompt,
     /// Prompt changes are sent where they happened. Otherwise `head` already has them.
@@ -29,7 +31,13 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(request: &'a ModelRequest<'a>, host: Host, api: Api, model: Model) -> Self {
+    pub fn new(
+        request: &'a ModelRequest<'a>,
+        host: Host,
+        api: Api,
+        model: Model,
+        optional: &'a Optional,
+    ) -> Self {
         let can_send = |from: &Prompt, to: &Prompt| match api {
             _ if !model.system_messages => false,
             _ if added_tools(from, to).chain(added_tools(to, from)).next().is_none() => true,
@@ -59,6 +67,7 @@ impl<'a> Plan<'a> {
             thinking: thinking.and_then(|wanted| model.nearest_level(wanted)),
             output_limit,
             model,
+            optional,
         }
     }
 
@@ -69,6 +78,11 @@ impl<'a> Plan<'a> {
         } else {
             self.output_limit
         }
+    }
+
+    /// The value of `prompt_cache_key`, which is empty if none is sent.
+    pub fn cache_key(&self) -> &'a str {
+        if self.optional.sends(Field::CacheKey) { self.request.cache_key } else { "" }
     }
 
     /// The messages, without prompt changes that `head` already has.

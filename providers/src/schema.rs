@@ -1,12 +1,12 @@
 //! Writes a tool's schema without the forms that make a vendor refuse the whole request.
 
 use everturn::model::ToolSpec;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::endpoint::Api;
 use crate::json::Json;
+use crate::root::{self, COMPOSING};
 
-const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 /// Deeper schemas are written as they are.
 const MAX_DEPTH: usize = 32;
 
@@ -14,43 +14,18 @@ const MAX_DEPTH: usize = 32;
 pub fn write_tool(json: &mut Json, tool: &ToolSpec, api: Api) {
     json.field("name", tool.name.as_str()).non_empty("description", &tool.description);
     json.key(if api == Api::Anthropic { "input_schema" } else { "parameters" }).raw("{");
-    for (keyword, value) in tool.parameters.as_object().into_iter().flatten() {
+    let is_composed = COMPOSING.iter().any(|keyword| tool.parameters.get(keyword).is_some());
+    let merged = is_composed.then(|| root::merge(&tool.parameters));
+    for (keyword, value) in merged.as_ref().or(tool.parameters.as_object()).into_iter().flatten() {
         match keyword.as_str() {
-            "properties" => write_root_properties(json, &tool.parameters),
             // Anthropic and OpenAI refuse these at the root.
-            "anyOf" | "oneOf" | "allOf" | "not" | "enum" | "const" => {}
+            "not" | "enum" | "const" => {}
             // Gemini refuses it, while Anthropic needs it to read an older draft.
             "$schema" if api != Api::Anthropic => {}
             _ => write_keyword(json, keyword, value, 0),
         }
     }
     json.close("}");
-}
-
-/// Writes the root's properties with those of its alternatives, which the model would otherwise never see.
-fn write_root_properties(json: &mut Json, root: &Value) {
-    let alternatives = COMBINATORS.iter().filter_map(|keyword| root.get(keyword)?.as_array()).flatten();
-    let mut properties: Vec<(&str, Vec<&Value>)> = Vec::new();
-    for (name, schema) in [root].into_iter().chain(alternatives).filter_map(properties_of).flatten() {
-        match properties.iter_mut().find(|(known, _)| known == name) {
-            None => properties.push((name, vec![schema])),
-            Some((_, schemas)) if schemas.contains(&schema) => {}
-            Some(_) if properties_of(root).is_some_and(|own| own.contains_key(name)) => {}
-            Some((_, schemas)) => schemas.push(schema),
-        }
-    }
-    json.raw(r#""properties":{"#);
-    for (name, schemas) in properties {
-        let (open, close) = if schemas.len() > 1 { (r#"{"anyOf":["#, "]}") } else { ("", "") };
-        json.key(name).raw(open);
-        schemas.into_iter().for_each(|schema| write_schema(json, schema, 1));
-        json.close(close);
-    }
-    json.close("}");
-}
-
-fn properties_of(schema: &Value) -> Option<&Map<String, Value>> {
-    schema.get("properties")?.as_object()
 }
 
 fn write_keyword(json: &mut Json, keyword: &str, value: &Value, depth: usize) {

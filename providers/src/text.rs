@@ -35,21 +35,34 @@ impl std::ops::Deref for Text<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_option(TextVisitor)
+        Content::deserialize(deserializer).map(|content| content.text)
     }
 }
 
-struct TextVisitor;
+/// A string, or a list of parts, of which Mistral marks some as thinking.
+#[derive(Default)]
+pub struct Content<'a> {
+    pub text: Text<'a>,
+    pub thinking: Vec<u8>,
+}
 
-impl<'de> Visitor<'de> for TextVisitor {
-    type Value = Text<'de>;
+impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_option(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a string")
     }
 
     fn visit_none<E: Error>(self) -> Result<Self::Value, E> {
-        Ok(Text::default())
+        Ok(Content::default())
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
@@ -57,19 +70,21 @@ impl<'de> Visitor<'de> for TextVisitor {
     }
 
     fn visit_borrowed_bytes<E: Error>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-        Ok(Text(Cow::Borrowed(bytes)))
+        Ok(Content { text: Text(Cow::Borrowed(bytes)), thinking: Vec::new() })
     }
 
     fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-        Ok(Text(Cow::Owned(bytes.to_vec())))
+        Ok(Content { text: Text(Cow::Owned(bytes.to_vec())), thinking: Vec::new() })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Self::Value, A::Error> {
-        let mut bytes = Vec::new();
+        let (mut text, mut thinking) = (Vec::new(), Vec::new());
         while let Some(part) = parts.next_element::<TextPart<'de>>()? {
-            bytes.extend_from_slice(&part.text);
+            let is_thinking = matches!(&*part.kind, b"thinking" | b"reasoning");
+            (if is_thinking { &mut thinking } else { &mut text }).extend_from_slice(&part.text);
+            thinking.extend_from_slice(&part.thinking);
         }
-        Ok(Text(Cow::Owned(bytes)))
+        Ok(Content { text: Text(Cow::Owned(text)), thinking })
     }
 }
 
@@ -77,8 +92,10 @@ impl<'de> Visitor<'de> for TextVisitor {
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
 pub struct TextPart<'a> {
-    #[serde(borrow)]
+    #[serde(rename = "type", borrow)]
+    kind: Text<'a>,
     pub text: Text<'a>,
+    thinking: Text<'a>,
     pub refusal: Text<'a>,
 }
 

@@ -14,6 +14,7 @@ use crate::text::Text;
 struct Event<'a> {
     #[serde(rename = "type", borrow)]
     kind: Text<'a>,
+    id: Option<&'a RawValue>,
     index: Option<u64>,
     delta: Option<Content<'a>>,
     content_block: Option<Content<'a>>,
@@ -47,6 +48,10 @@ pub struct Events {
     prefix: String,
     /// Stop reading as soon as the model starts to write.
     hang_up: bool,
+    /// The message's id, as JSON.
+    id: String,
+    /// `message_start` came again under that id, and no block has started since.
+    may_repeat: bool,
     /// The latest block's index, for events that name none.
     index: u64,
     /// The open thinking block's signature, which counts only once that block ends.
@@ -72,9 +77,14 @@ impl Decoder for Events {
             b"content_block_start" if self.hang_up => {
                 (draft.stop, draft.complete) = (Some(Stop::Length), true)
             }
-            b"content_block_start" => self.start(index, &event.content_block.unwrap_or_default(), draft)?,
+            b"content_block_start" => {
+                if std::mem::take(&mut self.may_repeat) && draft.is_first(event.index) {
+                    draft.restart();
+                }
+                self.start(index, &event.content_block.unwrap_or_default(), draft)?
+            }
             b"content_block_stop" => self.stop(index, draft)?,
-            b"message_start" => self.count(event.message.and_then(|message| message.usage), draft),
+            b"message_start" => self.begin(*event.message.unwrap_or_default(), draft),
             b"message_delta" => {
                 self.count(event.usage, draft);
                 draft.stop = stop_of(&event.delta.unwrap_or_default().stop_reason)?.or(draft.stop);
@@ -102,6 +112,18 @@ impl Decoder for Events {
 impl Events {
     pub fn new(prefix: String, hang_up: bool) -> Self {
         Self { prefix, hang_up, ..Self::default() }
+    }
+
+    /// A gateway that retries sends the new message after the unfinished one.
+    fn begin(&mut self, message: Event<'_>, draft: &mut Draft) {
+        let id = message.id.map_or("null", RawValue::get);
+        if id == self.id {
+            self.may_repeat = true;
+            return;
+        }
+        *self = Self { id: id.to_owned(), ..Self::new(std::mem::take(&mut self.prefix), self.hang_up) };
+        draft.restart();
+        self.count(message.usage, draft);
     }
 
     fn start(&mut self, index: u64, block: &Content<'_>, draft: &mut Draft) -> Result<(), ModelError> {

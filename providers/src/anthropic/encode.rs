@@ -17,7 +17,7 @@ const LEAST_BUDGET: u64 = 1024;
 
 pub fn encode(plan: &Plan<'_>) -> Outgoing {
     let mut body = Body {
-        json: Json::sized_for(plan.request),
+        json: Json::sized_for(plan),
         hasher: Xxh64::new(0),
         hashed: 0,
         in_user_message: false,

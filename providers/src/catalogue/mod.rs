@@ -87,6 +87,10 @@ pub(crate) struct Model {
     pub tools_exclude_thinking: bool,
     /// Its output limit is sent even when the request sets none.
     pub always_limited: bool,
+    /// The one of the four types of image that it does not take.
+    pub refused_image_type: Option<&'static str>,
+    /// It parses a tool's result as JSON, and takes a `$ref` in that for the name of an attachment.
+    pub parses_results: bool,
 }
 
 impl Model {
@@ -114,6 +118,8 @@ impl Model {
         let mistral = MISTRAL_FAMILIES.iter().any(|family| lower_case.contains(family));
         model.alternate_roles = mistral;
         model.short_call_ids = mistral;
+        let gemini = host == Host::Gemini || lower_case.contains("gemini");
+        (model.refused_image_type, model.parses_results) = (gemini.then_some("image/gif"), gemini);
         model
     }
 

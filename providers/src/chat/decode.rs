@@ -5,19 +5,21 @@ use serde_json::value::RawValue;
 
 use super::calls::Fragment;
 use super::details::{Detail, Details};
+use super::tags::Tags;
 use crate::draft::{Draft, Kind, Slot, count};
 use crate::exchange::{Decoder, parse, parse_event};
 use crate::failure;
-use crate::text::Text;
+use crate::text::{Content, Text};
 
-const TEXT: Slot = (Kind::Text, 0);
-const THINKING: Slot = (Kind::Thinking, 0);
+pub const TEXT: Slot = (Kind::Text, 0);
+pub const THINKING: Slot = (Kind::Thinking, 0);
 
 /// A chunk or a whole completion. Workers AI's native shape has `response` in place of `choices`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Chunk<'a> {
     #[serde(borrow)]
+    id: Option<&'a RawValue>,
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Value>,
     error: Option<&'a RawValue>,
@@ -41,7 +43,8 @@ struct Choice<'a> {
 #[serde(default)]
 struct Delta<'a> {
     #[serde(borrow)]
-    content: Text<'a>,
+    role: Text<'a>,
+    content: Content<'a>,
     refusal: Text<'a>,
     reasoning_content: Text<'a>,
     reasoning: Text<'a>,
@@ -52,14 +55,20 @@ struct Delta<'a> {
 #[derive(Default)]
 pub struct Chunks {
     details: Details,
+    tags: Tags,
     refused: bool,
+    /// The id of the first chunk that had one.
+    id: String,
+    /// A later chunk had that id and no role, so a new id with a role is a new message. Some hosts give each
+    /// chunk an id of its own, and some repeat the role.
+    keeps_id: bool,
 }
 
 impl Decoder for Chunks {
     fn event(&mut self, data: &[u8], draft: &mut Draft) -> Result<(), ModelError> {
         if data == b"[DONE]" {
             // Workers AI's native stream gives no reason for stopping.
-            if !draft.parts().is_empty() {
+            if !draft.parts().is_empty() || self.tags.holds_text() {
                 draft.stop.get_or_insert(Stop::End);
             }
             self.closed(draft)?;
@@ -86,6 +95,7 @@ impl Decoder for Chunks {
         if draft.stop.is_none() {
             return Ok(());
         }
+        std::mem::take(&mut self.tags).finish(draft)?;
         if let Some(details) = std::mem::take(&mut self.details).finish() {
             draft.part(THINKING, 0)?.keep("reasoning_details", details);
         }
@@ -107,19 +117,23 @@ impl Chunks {
     ) -> Result<(), ModelError> {
         let choice = chunk.choices.iter().flatten().next();
         // A host may repeat the whole message in its last chunk.
-        let message = choice.and_then(|choice| choice.message.as_ref()).filter(|_| draft.parts().is_empty());
+        let message = choice
+            .and_then(|choice| choice.message.as_ref())
+            .filter(|_| draft.parts().is_empty() && !self.tags.holds_text());
         let delta = choice.and_then(|choice| choice.delta.as_ref()).or(message);
         let calls = match delta {
             Some(delta) => {
+                self.follow_id(chunk.id.map_or("", RawValue::get), delta, draft);
                 self.delta(delta, draft)?;
                 delta.tool_calls.as_ref().or(chunk.tool_calls.as_ref())
             }
             None => {
-                draft.append(TEXT, &Text::of_any(chunk.response))?;
+                self.tags.push(&Text::of_any(chunk.response), draft)?;
                 chunk.tool_calls.as_ref()
             }
         };
         for fragment in calls.into_iter().flatten() {
+            self.tags.end_start(draft)?;
             fragment.add_to(draft, whole)?;
         }
         if let Some(stated) = &chunk.usage {
@@ -132,6 +146,23 @@ impl Chunks {
         draft.stop =
             stop_of(choice.map_or(&chunk.finish_reason, |choice| &choice.finish_reason))?.or(draft.stop);
         Ok(())
+    }
+
+    /// A gateway that retries sends the new message after the unfinished one.
+    fn follow_id(&mut self, id: &str, delta: &Delta<'_>, draft: &mut Draft) {
+        if id.trim_matches('"').is_empty() {
+            return;
+        }
+        if self.id == id {
+            self.keeps_id |= delta.role.is_empty();
+        } else if self.id.is_empty() {
+            id.clone_into(&mut self.id);
+        } else if self.keeps_id && !delta.role.is_empty() && draft.stop.is_none() {
+            *self = Self { id: id.to_owned(), ..Self::default() };
+            draft.restart();
+        } else {
+            self.keeps_id = false;
+        }
     }
 
     fn delta(&mut self, delta: &Delta<'_>, draft: &mut Draft) -> Result<(), ModelError> {
@@ -152,7 +183,8 @@ impl Chunks {
             }
         }
         self.refused |= !delta.refusal.is_empty();
-        draft.append(TEXT, &delta.content)?;
+        draft.append(THINKING, &delta.content.thinking)?;
+        self.tags.push(&delta.content.text, draft)?;
         draft.append(TEXT, &delta.refusal)
     }
 }

@@ -6,9 +6,11 @@ use serde_json::Value;
 use xxhash_rust::xxh64::xxh64;
 
 use super::decode::Chunks;
+use super::tags::closing_tag;
 use crate::endpoint::{Api, Host};
 use crate::exchange::Outgoing;
 use crate::json::Json;
+use crate::optional::Field;
 use crate::plan::{Plan, replayed};
 use crate::schema::write_tool;
 
@@ -16,7 +18,7 @@ use crate::schema::write_tool;
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub fn encode(plan: &Plan<'_>) -> Outgoing {
-    let mut body = Body { plan, json: Json::sized_for(plan.request), input: Vec::new(), calls: Vec::new() };
+    let mut body = Body { plan, json: Json::sized_for(plan), input: Vec::new(), calls: Vec::new() };
     let claude = plan.request.model.contains("claude");
     let marks_cache = claude && plan.host == Host::Openrouter;
     body.json.raw("{");
@@ -47,11 +49,14 @@ pub fn encode(plan: &Plan<'_>) -> Outgoing {
 fn write_settings(json: &mut Json, plan: &Plan<'_>) {
     json.raw(r#""stream":true"#);
     if plan.api != Api::WorkersAi {
-        json.field("model", plan.request.model).raw(r#""stream_options":{"include_usage":true}"#);
+        json.field("model", plan.request.model);
+        if plan.optional.sends(Field::StreamOptions) {
+            json.raw(r#""stream_options":{"include_usage":true}"#);
+        }
     }
     if plan.host == Host::Openai {
         json.optional("max_completion_tokens", plan.max_tokens(1));
-        json.raw(r#""store":false"#).non_empty("prompt_cache_key", plan.request.cache_key);
+        json.raw(r#""store":false"#).non_empty("prompt_cache_key", plan.cache_key());
     } else {
         json.optional("max_tokens", plan.max_tokens(1));
     }
@@ -141,7 +146,9 @@ impl<'a> Body<'a> {
         self.calls.extend(blocks.iter().filter_map(|block| block.as_call()));
         self.json.raw(r#"{"role":"assistant","content":"#);
         // Chat templates fail on null, while the large vendors may take "" for an empty text block.
-        if texts(blocks).next().is_none()
+        if let Some(tagged) = tagged_reasoning(blocks).filter(|_| !self.calls.is_empty()) {
+            self.json.paragraphs([tagged.as_str()].into_iter().chain(texts(blocks)));
+        } else if texts(blocks).next().is_none()
             && matches!(self.plan.host, Host::Openai | Host::Openrouter | Host::Gemini)
         {
             self.json.raw("null");
@@ -214,6 +221,16 @@ impl<'a> Body<'a> {
 
 fn texts<'b>(blocks: &'b [Cow<'_, Block>]) -> impl Iterator<Item = &'b str> + Clone {
     blocks.iter().filter_map(|block| block.as_text())
+}
+
+/// Reasoning that came between tags, as it came. A model may need it back to continue a tool loop.
+fn tagged_reasoning(blocks: &[Cow<'_, Block>]) -> Option<String> {
+    blocks.iter().find_map(|block| {
+        let (Block::Thinking { text, .. }, opening) = (&**block, replayed(block, "tag")?.as_str()?) else {
+            return None;
+        };
+        Some(format!("{opening}{text}{}", closing_tag(opening)?))
+    })
 }
 
 fn call_id<'i>(plan: &Plan<'_>, id: &'i str) -> Cow<'i, str> {

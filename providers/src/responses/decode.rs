@@ -24,6 +24,7 @@ struct Event<'a> {
 #[serde(default)]
 struct Response<'a> {
     #[serde(borrow)]
+    id: Option<&'a RawValue>,
     status: Text<'a>,
     output: Option<Vec<&'a RawValue>>,
     usage: Option<Value>,
@@ -60,6 +61,10 @@ impl Item<'_> {
 pub struct Events {
     /// The latest item's index, for events that name none.
     index: u64,
+    /// The response's id, as JSON.
+    id: String,
+    /// `response.created` came again under that id, and no item has started since.
+    may_repeat: bool,
 }
 
 impl Decoder for Events {
@@ -81,7 +86,20 @@ impl Decoder for Events {
                 draft.append(thinking, b"\n\n")
             }
             b"function_call_arguments.delta" => draft.append((Kind::Call, index), &event.delta),
+            // A gateway that retries sends the new response after the unfinished one.
+            b"created" => {
+                let id = event.response.and_then(|response| response.id).map_or("", RawValue::get);
+                self.may_repeat = id == self.id;
+                if !self.may_repeat {
+                    id.clone_into(&mut self.id);
+                    draft.restart();
+                }
+                Ok(())
+            }
             b"output_item.added" => {
+                if std::mem::take(&mut self.may_repeat) && draft.is_first(event.output_index) {
+                    draft.restart();
+                }
                 self.index = index;
                 start_item(&event.item.unwrap_or_default(), index, draft)
             }

@@ -8,13 +8,14 @@ use super::decode::Events;
 use crate::endpoint::{Api, Host};
 use crate::exchange::Outgoing;
 use crate::json::Json;
+use crate::optional::Field;
 use crate::plan::{Plan, added_tools, replayed};
 use crate::schema::write_tool;
 
 const LEAST_OUTPUT_TOKENS: u64 = 16;
 
 pub fn encode(plan: &Plan<'_>) -> Outgoing {
-    let mut json = Json::sized_for(plan.request);
+    let mut json = Json::sized_for(plan);
     json.raw("{").field("model", plan.request.model);
     if !plan.head.tools.is_empty() {
         write_tools(&mut json, &mut plan.head.tools.iter());
@@ -48,13 +49,17 @@ pub fn encode(plan: &Plan<'_>) -> Outgoing {
     }
     json.close("]").raw(r#""stream":true,"store":false"#);
     json.optional("max_output_tokens", plan.max_tokens(LEAST_OUTPUT_TOKENS));
-    json.non_empty("prompt_cache_key", plan.request.cache_key);
+    json.non_empty("prompt_cache_key", plan.cache_key());
     if let Some((level, effort)) = plan.thinking {
         json.raw(r#""reasoning":{"#).field("effort", effort);
-        json.optional("summary", (level != Thinking::Off).then_some("auto")).close("}");
+        let summarises = level != Thinking::Off && plan.optional.sends(Field::ReasoningSummary);
+        json.optional("summary", summarises.then_some("auto")).close("}");
     }
     // OpenAI sends it unasked, but hosts that follow the earlier API do not.
-    if !plan.model.levels.is_empty() && matches!(plan.host, Host::Openai | Host::Other) {
+    if !plan.model.levels.is_empty()
+        && matches!(plan.host, Host::Openai | Host::Other)
+        && plan.optional.sends(Field::Include)
+    {
         json.raw(r#""include":["reasoning.encrypted_content"]"#);
     }
     json.close("}");

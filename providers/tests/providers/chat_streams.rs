@@ -135,3 +135,11 @@ fn workers_ai_speaks_in_either_shape_or_both() {
     assert_eq!(rig.read(r#"{"response":"Hi","tool_calls":[]}"#).reply().content, [Block::text("Hi")]);
     assert_eq!(rig.read(sse(json!([{ "response": "Hi" }]))).error().fault, Fault::Transient);
 }
+
+#[test]
+fn arguments_that_are_encoded_twice_are_read() {
+    let twice = json!(r#"{"at":"sky"}"#).to_string();
+    let calls =
+        calls_of(json!([{ "id": "a", "function": { "name": "look", "arguments": twice } }]), "tool_calls");
+    assert_eq!([Block::ToolCall(calls[0].clone())], [call("a")]);
+}

@@ -159,3 +159,97 @@ fn requests_that_get_no_response_are_classified() {
     assert_eq!(fault("workers-ai:m", ErrorCode::Unavailable, "AiError: 5007: No such model"), Denied);
     assert_eq!(fault("workers-ai:m", ErrorCode::Unavailable, "3040: Capacity"), Transient);
 }
+
+#[test]
+fn an_overflow_is_known_however_it_is_worded() {
+    for words in [
+        "prompt token count of 131000 exceeds the limit of 128000",
+        "Input tokens exceed the configured limit of 272000 tokens.",
+        "Range of input length should be [1, 129024]",
+        "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096",
+        "Invalid 'messages': array too long. Expected an array with maximum length 2048",
+        "Too many tokens: the conversation is over the limit",
+        "context window exceeds limit (2013)",
+        "输入长度超过模型限制",
+    ] {
+        assert_eq!(error(400, &[], &said(words)).fault, Overflow, "{words}");
+    }
+}
+
+#[test]
+fn other_things_that_are_too_long_are_no_overflow() {
+    for (fault, status, words) in [
+        (Rejected, 400, "Input validation error: max_tokens must be <= 4096"),
+        (Rejected, 400, "Invalid 'input[3].call_id': string too long. Expected a maximum length of 64"),
+        (Rejected, 400, "messages.0.content.1.image: the length exceeds 5 MB"),
+        (Rejected, 400, "Invalid 'tools[0].function.description': the input is over the maximum length"),
+        (Transient, 500, "context deadline exceeded"),
+        (Transient, 500, "Too many tokens, please wait before trying again."),
+        (
+            Transient,
+            429,
+            "This request would exceed your limit of input tokens per minute. Shorten the prompt.",
+        ),
+    ] {
+        assert_eq!(error(status, &[], &said(words)).fault, fault, "{words}");
+    }
+}
+
+#[test]
+fn a_request_that_no_wait_would_let_through_is_an_overflow() {
+    for (fault, words) in [
+        (Overflow, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 45012."),
+        (
+            Overflow,
+            "Rate limit reached on tokens per minute: Limit 6000, Used 0, Requested ~7000. Try again in 10s.",
+        ),
+        (Transient, "Rate limit reached on tokens per min (TPM): Limit 30000, Used 25000, Requested 9000."),
+        (Transient, "Rate limit reached on requests per min (RPM): Limit 3, Used 3, Requested 1."),
+    ] {
+        assert_eq!(error(429, &[], &said(words)).fault, fault, "{words}");
+        let event = sse(json!([{ "type": "error", "code": "rate_limit_exceeded", "message": words }]));
+        assert_eq!(Rig::new("responses:m").receive(Ok(pieces([event]))).error().fault, fault, "{words}");
+    }
+}
+
+#[test]
+fn a_delay_is_read_from_an_error_inside_a_stream() {
+    for (event, millis) in [
+        (said("Rate limit reached. Please try again in 20s. Visit the site."), Some(20_000)),
+        (said("Please try again in 1m30.5s."), Some(90_500)),
+        (said("Try again in 250ms"), Some(250)),
+        (said("Please retry after 6 seconds."), Some(6000)),
+        (said("Please wait 2 minutes before retrying."), Some(120_000)),
+        (json!({ "error": { "message": "Slow down", "retry_after": 7 } }), Some(7000)),
+        (said("Please try again in a moment, or in 3 other regions."), None),
+    ] {
+        let error = Rig::new("chat:m").read(sse(json!([event]))).error();
+        assert_eq!(
+            (error.fault, error.retry_after),
+            (Transient, millis.map(Duration::from_millis)),
+            "{event}"
+        );
+    }
+    assert_eq!(
+        error(429, &[("retry-after", "3")], &said("Try again in 9s")).retry_after,
+        Some(Duration::from_secs(3))
+    );
+}
+
+#[test]
+fn a_web_page_is_reported_by_its_title() {
+    let page = |inside: &str| {
+        format!("<!DOCTYPE html>\n<html>{inside}<p>invalid_api_key, prompt is too long</html>")
+    };
+    let titled = page("<head><style>p {}</style><TITLE lang=en>\n Bad  gateway </TITLE></head>");
+    let wrapped = json!({ "error": { "message": "Provider returned error", "metadata": { "raw": titled } } });
+    for (status, body, fault, message) in [
+        (502, json!(titled), Transient, "HTTP 502: Bad gateway"),
+        (403, json!(page("<h1>Blocked</h1>")), Denied, "HTTP 403: Blocked"),
+        (503, json!(page("")), Transient, "HTTP 503: a web page came back in place of an answer"),
+        (502, wrapped, Transient, "HTTP 502: Provider returned error: Bad gateway"),
+        (400, said("Expected <user> or <assistant>"), Rejected, "HTTP 400: Expected <user> or <assistant>"),
+    ] {
+        assert_eq!(error(status, &[], &body), ModelError::new(fault, message));
+    }
+}

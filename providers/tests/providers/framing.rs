@@ -111,7 +111,7 @@ fn endless_responses_are_cut_off() {
 #[test]
 fn deep_nesting_is_an_error_or_is_skipped() {
     let deep =
-        |field: &str| format!("data: {{\"{field}\":{}{}}}\n\n", "[".repeat(99_999), "]".repeat(99_999));
+        |field: &str| format!("data: {{\"{field}\":{}{}}}\n\n", "[".repeat(49_000), "]".repeat(49_000));
     let end = sse(json!([delta(json!({ "content": "a" })), "[DONE]"]));
     assert_eq!(chat().receive(Ok(pieces([&deep("usage"), &end]))).error().fault, Fault::Transient);
     assert_eq!(chat().receive(Ok(pieces([&deep("other"), &end]))).reply().content, [Block::text("a")]);

@@ -13,6 +13,7 @@ export interface Incoming {
   flavour: Flavour;
   /** What earlier replies of this server left behind, for checking replays. */
   issued: Map<string, string>;
+  unverified: boolean;
 }
 
 export interface Accepted {

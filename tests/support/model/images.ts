@@ -8,6 +8,8 @@ export interface ImageLimits {
   count: number;
   base64Bytes: number;
   side(count: number): number;
+  /** The one of the usual four types that it does not take. */
+  refusedType?: string;
 }
 
 export const openaiImageLimits: ImageLimits = { count: 500, base64Bytes: 20 << 20, side: () => Infinity };
@@ -31,7 +33,10 @@ export async function checkImages(messages: Message[], limits: ImageLimits): Pro
   const side = limits.side(images.length);
   for (const { mediaType = "", data } of images) {
     if (data === undefined) continue;
-    demand(mediaTypes.includes(mediaType), `Unsupported image type ${mediaType}`);
+    demand(
+      mediaTypes.includes(mediaType) && mediaType !== limits.refusedType,
+      `Unsupported image type ${mediaType}`,
+    );
     demand(
       data.length <= limits.base64Bytes,
       `image exceeds the maximum: ${data.length} bytes > ${limits.base64Bytes}`,

@@ -21,7 +21,7 @@ import {
 } from "./faults.ts";
 import { checkImages } from "./images.ts";
 import { Player } from "./play.ts";
-import { type Responder, text } from "./reply.ts";
+import { type Responder, stopReason, text } from "./reply.ts";
 import type { Api, Flavour, ModelRequest } from "./request.ts";
 import { acceptResponses } from "./responses/validate.ts";
 
@@ -30,6 +30,10 @@ export interface ModelOptions {
   apiKey?: string;
   /** In tokens of about four bytes. One million by default. */
   contextWindow?: number;
+  /** The account is one that OpenAI gives no reasoning summaries. */
+  unverified?: boolean;
+  /** Claude stops with a refusal whenever this is anywhere in a request. */
+  declines?: RegExp;
 }
 
 export interface Refused {
@@ -70,6 +74,8 @@ export class MockModel {
   contextWindow: number;
 
   readonly #apiKey: string | undefined;
+  readonly #unverified: boolean;
+  readonly #declines: RegExp | undefined;
   readonly #server = createServer((incoming, response) => void this.#serve(incoming, response));
   readonly #arrivals = new EventEmitter().setMaxListeners(0);
   readonly #handedOut = new Set<ModelRequest>();
@@ -77,7 +83,9 @@ export class MockModel {
   readonly #issued = new Map<string, string>();
   #responder: Responder = ({ lastUserText }) => lastUserText;
 
-  constructor({ apiKey, contextWindow = 1_000_000 }: ModelOptions) {
+  constructor({ apiKey, contextWindow = 1_000_000, unverified = false, declines }: ModelOptions) {
+    this.#unverified = unverified;
+    this.#declines = declines;
     this.#apiKey = apiKey;
     this.contextWindow = contextWindow;
     // Closing an idle connection just as a client reuses it would look like a failed request.
@@ -148,7 +156,13 @@ export class MockModel {
       const { headers } = incoming;
       this.#authenticate(incoming, route);
       const body = readJson(incoming, bytes);
-      const accepted = acceptors[api]({ body, headers, flavour, issued: this.#issued });
+      const accepted = acceptors[api]({
+        body,
+        headers,
+        flavour,
+        issued: this.#issued,
+        unverified: this.#unverified,
+      });
       const { prompt, bill } = accepted;
       await checkImages(prompt.messages, accepted.imageLimits);
 
@@ -178,7 +192,8 @@ export class MockModel {
       this.requests.push(request);
       this.#arrivals.emit("request");
 
-      const reply = await this.#responder(request);
+      const declines = api === "anthropic" && this.#declines?.test(rawBody);
+      const reply = declines ? [stopReason("refusal")] : await this.#responder(request);
       if (typeof reply === "string" || Array.isArray(reply)) {
         player = new Player(request, response, accepted.writer);
         return await player.play(typeof reply === "string" ? [text(reply)] : reply);

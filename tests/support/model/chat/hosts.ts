@@ -21,6 +21,7 @@ export interface Host {
   reservesOutput?: boolean;
   /** The delta field for reasoning text, if it shows any. */
   reasoningField?: "reasoning" | "reasoning_content";
+  refusedImageType?: string;
   /** Sends each call in one chunk. */
   wholeCalls?: boolean;
   /** Where usage goes: by default in a chunk of its own, and only when asked for. */
@@ -41,6 +42,7 @@ export const hosts: Record<Flavour, Host> = {
       "prompt_cache_options",
       "prompt_cache_retention",
     ],
+    refusedImageType: "image/gif",
     wholeCalls: true,
     usage: "with_finish",
   },
@@ -50,12 +52,18 @@ export const hosts: Record<Flavour, Host> = {
     reasoningField: "reasoning_content",
     usage: "with_finish",
   },
-  "llama-cpp": { keyless: true, systemOnlyFirst: true, reasoningField: "reasoning_content" },
+  "llama-cpp": {
+    keyless: true,
+    systemOnlyFirst: true,
+    reasoningField: "reasoning_content",
+    refusedImageType: "image/webp",
+  },
   ollama: {
     keyless: true,
     prefill: true,
     onlyMaxTokens: true,
     reasoningField: "reasoning",
+    refusedImageType: "image/gif",
     wholeCalls: true,
   },
   cloudflare: {

@@ -44,6 +44,8 @@ export function acceptChat({ body: json, flavour, issued }: Incoming): Accepted 
 
   const messages = view(body.messages);
   const system = takeSystem(messages).join("\n");
+  if (flavour === "gemini")
+    messages.flatMap(({ results }) => results).forEach(({ text }) => checkResult(text));
   if (claude || flavour === "gemini") {
     demand(messages.length > 0, "contents is not specified");
     const blank = messages.some(
@@ -58,9 +60,23 @@ export function acceptChat({ body: json, flavour, issued }: Incoming): Accepted 
       automatic: !claude && body.prompt_cache_options?.mode !== "explicit" && host.usage !== "never",
       billsWrites: claude || (flavour === "openai" && billsCacheWrites(body.model)),
     },
-    imageLimits: openaiImageLimits,
+    imageLimits: { ...openaiImageLimits, refusedType: host.refusedImageType },
     writer: chatWriter(body, flavour, issued),
   };
+}
+
+/** Gemini parses a result, and reads `$ref` as the name of an attachment. */
+function checkResult(text: string): void {
+  let reference: unknown;
+  try {
+    JSON.parse(text, (key, value) => (key === "$ref" ? (reference = value) : value));
+  } catch {
+    return;
+  }
+  demand(
+    reference === undefined,
+    `The referenced name \`${reference}\` in function_response.response does not match to a display_name.`,
+  );
 }
 
 function checkReasoningModel({ model, max_tokens, tools, reasoning_effort }: Body): void {

@@ -11,12 +11,17 @@ import { unseal } from "../seal.ts";
 import { type Body, type Item, type Part, shape } from "./shape.ts";
 import { phaseKey, responsesWriter } from "./stream.ts";
 
-export function acceptResponses({ body: json, issued }: Incoming): Accepted {
+export function acceptResponses({ body: json, issued, unverified }: Incoming): Accepted {
   const body = parse(shape, json);
   const maxTokens = body.max_output_tokens ?? undefined;
   const pieces = [...body.tools, body.instructions ?? "", ...body.input].map(piece);
   const breakpoints = pieces.filter(({ breakpoint }) => breakpoint).length;
   checkModelParameters(body, { effort: body.reasoning?.effort, maxTokens, breakpoints });
+  demand(
+    !unverified || !body.reasoning?.summary,
+    "Your organization must be verified to generate reasoning summaries.",
+    { code: "unsupported_value", param: "reasoning.summary" },
+  );
   const tools = offeredTools(body);
   checkPairs(body.input);
   const question = checkReplay(body, issued);
