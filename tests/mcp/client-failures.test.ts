@@ -49,6 +49,48 @@ describe("when MCP servers fail", CONCURRENTLY, () => {
     assert.equal(forgetful.calls().length, calls + 2);
   });
 
+  test("a session is closed once it is idle, after a restart too, and when its conversation is deleted", async (t) => {
+    const mcp = await startMcp(t, 2025, [tool("go")]);
+    const brief = { url: mcp.url, session_seconds: 1, timeout_seconds: 5 };
+    const { api, chat, model, worker } = await startWith(t, { brief, long: { url: mcp.url } });
+    const useSession = async (conversation: typeof chat, server: string) => {
+      model.respond(callThenReport(toolCall(`${server}__go`)));
+      assert.equal(await conversation.answer("Go"), "go ok");
+      return mcp.calls().at(-1)!.headers["mcp-session-id"];
+    };
+    const isClosed = (id: string) =>
+      mcp.requests.all.some(({ verb, headers }) => verb === "DELETE" && headers["mcp-session-id"] === id);
+
+    const [kept, first] = [
+      await useSession(api.conversation("other"), "long"),
+      await useSession(chat, "brief"),
+    ];
+    await until(() => isClosed(first));
+    const second = await useSession(chat, "brief");
+    await worker.restart();
+    await until(() => isClosed(second));
+    assert.ok(second !== first && !isClosed(kept));
+    await api.conversation("other").delete();
+    await until(() => isClosed(kept));
+    await until(async () => (await chat.get("/tasks")).tasks.length === 0);
+  });
+
+  test("a call to a server that has moved to another revision is sent again", async (t) => {
+    const [old, current] = await Promise.all(
+      ([2025, 2026] as const).map((era) => startMcp(t, era, [tool("go")])),
+    );
+    const { chat, model, status } = await startWith(t, { s: { url: old.url } });
+    model.respond(callThenReport(toolCall("s__go")));
+    await chat.answer("Go");
+    old.intercept = ({ verb, headers: { "content-length": _, ...headers }, ...message }) =>
+      fetch(current.url, { method: verb, headers, body: verb === "POST" ? JSON.stringify(message) : null });
+    let runs = 0;
+    current.call = () => said(`run ${++runs}`);
+
+    assert.equal(await chat.answer("Again"), "run 1");
+    assert.equal((await status("s")).transport, "stateless");
+  });
+
   test("servers that never worked block no chat, and are used once they do", async (t) => {
     const [hanging, broken, locked] = await Promise.all([1, 2, 3].map(() => startMcp(t, 2026, [tool("go")])));
     hanging.intercept = never;
@@ -84,11 +126,11 @@ describe("when MCP servers fail", CONCURRENTLY, () => {
     assert.deepEqual((await refresh()).tools, ["newer"]);
     mcp.intercept = ({ method, id }) =>
       method === "tools/list"
-        ? Response.json({ jsonrpc: "2.0", id, result: { tools: [], nextCursor: "again" } })
+        ? Response.json({ jsonrpc: "2.0", id, result: { tools: Array(5001).fill(tool("same")) } })
         : undefined;
     const { state, tools, errors } = await refresh();
     assert.deepEqual([state, tools], ["failing", ["newer"]]);
-    assert.match(errors[0].message, /catalogue is over/);
+    assert.match(errors[0].message, /over 5000/);
   });
 
   test("a call past its deadline is cancelled and reported", async (t) => {
@@ -121,7 +163,7 @@ describe("when MCP servers fail", CONCURRENTLY, () => {
     for (const [body, problem] of [
       ["data: {\n\n", /no answer/],
       ["<html>", /no answer/],
-      [`data: ${"x".repeat(9 << 20)}`, /over 8 MiB/],
+      [`data: ${"x".repeat(9 << 20)}`, /over 6 MiB/],
     ] as const) {
       mcp.intercept = (request) => (isCall(request) ? new Response(body) : undefined);
       const answer = await chat.answer("Again");

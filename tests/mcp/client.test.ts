@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { z } from "zod";
 import { assertRefused, callThenReport, CONCURRENTLY, inTurn, signIn, toolCall } from "../support/index.ts";
 import { said, startMcp, startWith, tool } from "./support/mcp-server.ts";
 import { startEverything } from "./support/programs.ts";
@@ -43,9 +44,10 @@ describe("an agent with MCP servers", CONCURRENTLY, () => {
       assert.equal(results[2].images[0].mediaType, "image/png");
       assert.ok(results.every(({ isError }) => !isError));
       const state = await status("all");
-      assert.deepEqual(
-        [state.state, state.transport, state.warnings, state.errors],
-        ["ready", transport, [], []],
+      assert.deepEqual([state.state, state.transport, state.errors], ["ready", transport, []]);
+      assert.match(
+        state.warnings.join(),
+        /^left out "simulate-research-query": it runs only as a task[^"]*$/,
       );
     });
   }
@@ -164,6 +166,24 @@ describe("an agent with MCP servers", CONCURRENTLY, () => {
       assert.equal(offered().length, 15);
     }
     assert.match((await status("s")).warnings.join("\n"), /"huge".*over[^]*no name[^]*names "typo"/);
+  });
+
+  test("what zod writes reaches the model, and is held against its calls", async (t) => {
+    const byId = z.object({ id: z.uuid() }).meta({ id: "ById" });
+    const byOwner = z
+      .object({ owner: z.email(), since: z.iso.datetime().optional() })
+      .meta({ id: "ByOwner" });
+    const inputSchema = { ...z.toJSONSchema(z.union([byId, byOwner])), type: "object" };
+    const mcp = await startMcp(t, 2026, [tool("find", { inputSchema })]);
+    const { chat, model } = await startWith(t, { s: { url: mcp.url } });
+    const calls = [{ owner: "a@example.com", since: "2027-01-05T10:00:00Z" }, { id: "7" }];
+    model.respond(callThenReport(...calls.map((args) => toolCall("s__find", args))));
+
+    assert.match(await chat.answer("Go"), /^find ok \| .*arguments\.id: '7' does not match pattern/);
+    const { schema } = model.requests[0].tools.find(({ name }) => name === "s__find")!;
+    assert.deepEqual(Object.keys(schema.properties!), ["id", "owner", "since"]);
+    assert.match(`${schema.description}`, /- id\n- owner, since\?/);
+    assert.equal(mcp.calls().length, 1);
   });
 
   test("500 tools add under 2 KB to the first request, and one is found and called", async (t) => {

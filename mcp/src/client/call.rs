@@ -1,7 +1,6 @@
 //! One call of a server's tool.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use everturn::{Cx, Result, ToolOutput};
@@ -16,36 +15,6 @@ use super::{Remote, Topic, output, within};
 use crate::protocol::{INVALID_PARAMS, at};
 
 const MOST_ROUNDS: usize = 8;
-const MOST_SESSIONS: usize = 1024;
-
-/// A conversation, and the user in it.
-type Owner = (String, Option<String>);
-
-/// Open sessions, the least recently used first. A server may keep state in one, so none is shared.
-#[derive(Default)]
-pub struct Sessions(RefCell<VecDeque<(Owner, Session)>>);
-
-impl Sessions {
-    fn find(&self, owner: &Owner) -> Option<Session> {
-        let mut sessions = self.0.borrow_mut();
-        let index = sessions.iter().rposition(|(other, _)| other == owner)?;
-        let used = sessions.remove(index)?;
-        sessions.push_back(used.clone());
-        Some(used.1)
-    }
-
-    fn keep(&self, owner: Owner, session: Session) {
-        let mut sessions = self.0.borrow_mut();
-        sessions.push_back((owner, session));
-        if sessions.len() > MOST_SESSIONS {
-            sessions.pop_front();
-        }
-    }
-
-    fn forget(&self, lost: &Session) {
-        self.0.borrow_mut().retain(|(_, session)| session != lost);
-    }
-}
 
 pub struct Call<'a> {
     pub remote: &'a Remote,
@@ -63,7 +32,7 @@ impl Call<'_> {
         let answer = within(&**runtime, millis(server.timeout_seconds), self.send(&arguments)).await;
         let late = || Fault::Lost(format!("it gave no answer in {} s", server.timeout_seconds));
         let fault = match answer.unwrap_or_else(|| Err(late())) {
-            Ok(result) => return Ok(output::read(&result)),
+            Ok(result) => return Ok(output::read(result)),
             Err(fault) => fault,
         };
         let problem = fault.describe(self.cx.secrets());
@@ -79,7 +48,36 @@ impl Call<'_> {
         Ok(ToolOutput::error(format!("The MCP server {name} failed: {problem}.{outcome}")))
     }
 
+    /// A server that has changed since its catalogue was fetched refuses a call before it runs the tool.
     async fn send(&self, arguments: &Value) -> Result<Value, Fault> {
+        let fault = match self.send_in_session(arguments).await {
+            Err(fault)
+                if fault.is_header_mismatch()
+                    || matches!(fault, Fault::Http { status: 400 | 404..=406, .. }) =>
+            {
+                fault
+            }
+            outcome => return outcome,
+        };
+        self.is_sent.set(self.is_sent.get() && !fault.is_header_mismatch());
+        match self.remote.fetch_again(&self.tool.name).await {
+            // The conversation may have the tool only because it was read-only.
+            Some((tool, transport))
+                if (fault.is_header_mismatch() || transport != self.transport)
+                    && (tool.is_read_only || !self.tool.is_read_only) =>
+            {
+                let again = Call { tool: &tool, transport, is_sent: Cell::new(false), ..*self };
+                // If the deadline cuts this off, nothing is known of how far it got.
+                self.is_sent.set(true);
+                let outcome = again.send_in_session(arguments).await;
+                self.is_sent.set(again.is_sent.get());
+                outcome
+            }
+            _ => Err(fault),
+        }
+    }
+
+    async fn send_in_session(&self, arguments: &Value) -> Result<Value, Fault> {
         let mut connection = self.connect().await?;
         match self.exchange(&mut connection, arguments).await {
             // It refused the session, so it has not run the tool.
@@ -93,24 +91,26 @@ impl Call<'_> {
     }
 
     async fn connect(&self) -> Result<Connection, Fault> {
-        let Remote { server, runtime, sessions, .. } = self.remote;
-        let owner = (self.cx.conversation_id().to_owned(), self.cx.user().map(str::to_owned));
+        let Remote { server, runtime, .. } = self.remote;
         // The old transport's session is its stream, and an idle conversation keeps no stream open.
         let lasts = self.transport == Transport::StreamableHttp;
-        let kept = sessions.find(&owner).filter(|_| lasts);
+        let kept = lasts.then(|| self.remote.session_of(self.cx)).flatten();
         let is_new = kept.is_none();
         let session = kept.unwrap_or_else(|| Session::new(self.transport));
         let mut connection = Connection::new(server, session, self.cx.http(), Rc::clone(runtime));
         connection.headers.extend(caller_headers(self.cx)?);
-        connection.open().await?;
+        connection.open().await.inspect_err(|_| connection.end_session())?;
         if lasts && is_new {
             // Parallel calls race, since a lock could be left held by an object that was evicted.
-            match sessions.find(&owner) {
+            match self.remote.session_of(self.cx) {
                 Some(winner) => {
                     connection.end_session();
                     connection.session = winner;
                 }
-                None => sessions.keep(owner, connection.session.clone()),
+                None => {
+                    let kept = self.remote.keep_session(self.cx, &connection.session).await;
+                    kept.inspect_err(|_| connection.end_session())?
+                }
             }
         }
         Ok(connection)
@@ -125,12 +125,11 @@ impl Call<'_> {
             "everturn/user": self.cx.user(),
             "everturn/idempotencyKey": key,
         });
-        let listener =
-            |note: &Value| match (at(note, "/method").as_str(), at(note, "/params/message").as_str()) {
-                (Some("notifications/progress"), Some(message)) => self.cx.progress(&format!("{message}\n")),
-                (Some("notifications/tools/list_changed"), _) => self.remote.note(Topic::Changed),
-                _ => {}
-            };
+        let listener = |method: &str, params: &Value| match (method, at(params, "/message").as_str()) {
+            ("notifications/progress", Some(message)) => self.cx.progress(&format!("{message}\n")),
+            ("notifications/tools/list_changed", _) => self.remote.note(Topic::Changed),
+            _ => {}
+        };
         self.is_sent.set(true);
         rounds(connection, &self.tool.name, arguments, &meta, &listener).await
     }
@@ -148,7 +147,7 @@ pub async fn rounds(
     for _ in 0..MOST_ROUNDS {
         let call = [("name", json!(tool)), ("arguments", arguments.clone()), ("_meta", meta.clone())];
         params.extend(call.map(|(name, value)| (name.to_owned(), value)));
-        let result = connection.request("tools/call", params, listener).await?;
+        let result = output::parse(connection.request("tools/call", params, listener).await?.get())?;
         params = match at(&result, "/resultType").as_str() {
             None | Some("complete") => return Ok(result),
             Some("input_required") => follow_up(&result)?,

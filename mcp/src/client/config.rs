@@ -33,6 +33,10 @@ pub struct Server {
     pub exposure: Offer,
     /// How long a call may take.
     pub timeout_seconds: NonZeroU32,
+    /// How long after its last call began a 2025 session is closed. It outlasts the call's deadline in any case.
+    // A keeper has no use for it, and one of an earlier release would refuse it.
+    #[serde(skip_serializing)]
+    pub session_seconds: NonZeroU32,
     /// The age at which its catalogue is fetched again.
     pub refresh_seconds: NonZeroU32,
     /// How soon it is tried again after a failure.
@@ -55,6 +59,7 @@ impl Default for Server {
             trust_annotations: false,
             exposure: Offer::Auto,
             timeout_seconds: seconds(60),
+            session_seconds: seconds(600),
             refresh_seconds: seconds(300),
             reconnect_seconds: seconds(15),
             startup_seconds: 3,

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use everturn::http::{Http, Request, Response};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::fault::Fault;
-use super::inbound::Inbound;
+use super::inbound::{Inbound, tree};
 use super::{Runtime, Server};
 use crate::protocol::{
-    CAPABILITIES_KEY, HEADER_MISMATCH, METHOD_HEADER, METHOD_NOT_FOUND, NAME_HEADER, RpcError, STATELESS,
-    UNSUPPORTED_VERSION, VERSION_HEADER, VERSION_KEY, WITH_HANDSHAKE, at, encode_header, implementation,
-    response,
+    CAPABILITIES_KEY, METHOD_HEADER, METHOD_NOT_FOUND, NAME_HEADER, RpcError, STATELESS, UNSUPPORTED_VERSION,
+    VERSION_HEADER, VERSION_KEY, WITH_HANDSHAKE, at, encode_header, implementation, response,
 };
 
 const OLDEST: &str = "2024-11-05";
@@ -21,6 +21,8 @@ const SESSION_HEADER: &str = "mcp-session-id";
 const DEFAULT_RETRY_MS: u64 = 1000;
 /// Keeps a server that asks for no pause from using up the subrequests.
 const SHORTEST_RETRY_MS: u64 = 100;
+/// For a request whose answer does not matter.
+const PATIENCE_MS: u64 = 5000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,8 +65,8 @@ pub struct Connection {
     events: Option<Inbound>,
 }
 
-/// Is given each notification that comes before a response.
-pub type Listener<'a> = &'a dyn Fn(&Value);
+/// Is given the method and the parameters of each notification that comes before a response.
+pub type Listener<'a> = &'a dyn Fn(&str, &Value);
 
 impl Connection {
     pub fn new(server: &Server, session: Session, http: Rc<dyn Http>, runtime: Rc<dyn Runtime>) -> Self {
@@ -77,17 +79,17 @@ impl Connection {
         self.session = Session::new(Transport::Stateless);
         let lists_ours =
             |versions: &Value| versions.as_array().is_some_and(|all| all.contains(&json!(STATELESS)));
-        let mut discovered = self.request("server/discover", Map::new(), &|_| {}).await;
+        let mut discovered = self.request("server/discover", Map::new(), &|_, _| {}).await;
         // Some instance of it has our revision, as happens during a deploy.
         let error = discovered.as_ref().err().and_then(Fault::rpc);
         if error.is_some_and(|error| {
             error.code == UNSUPPORTED_VERSION && lists_ours(at(&error.data, "/supported"))
         }) {
-            discovered = self.request("server/discover", Map::new(), &|_| {}).await;
+            discovered = self.request("server/discover", Map::new(), &|_, _| {}).await;
         }
-        match discovered {
+        match discovered.and_then(|result| tree(result.get())) {
             Ok(result) if lists_ours(at(&result, "/supportedVersions")) => return Ok(()),
-            Err(fault) if fault.rpc().is_some_and(|error| error.code == HEADER_MISMATCH) => {
+            Err(fault) if fault.is_header_mismatch() => {
                 return Err(fault);
             }
             // Some older servers crash on a method that they do not know.
@@ -121,7 +123,7 @@ impl Connection {
         }
         let [newest, ..] = WITH_HANDSHAKE;
         let hello = json!({ "protocolVersion": newest, "capabilities": {}, "clientInfo": implementation() });
-        let result = self.exchange(&self.message("initialize", hello), &|_| {}).await?;
+        let result = tree(self.exchange(&self.message("initialize", hello), &|_, _| {}).await?.get())?;
         let offered = at(&result, "/protocolVersion");
         let version = WITH_HANDSHAKE.into_iter().chain([OLDEST]).find(|version| offered == version);
         let version =
@@ -135,7 +137,7 @@ impl Connection {
         method: &str,
         mut params: Map<String, Value>,
         listener: Listener<'_>,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Box<RawValue>, Fault> {
         if self.session.transport == Transport::Stateless
             && let Value::Object(meta) = params.entry("_meta").or_insert(json!({}))
         {
@@ -162,12 +164,17 @@ impl Connection {
         drop(Farewell { request, http: Rc::clone(&self.http), runtime: Rc::clone(&self.runtime) });
     }
 
+    /// The same, but waits for the server's answer.
+    pub async fn close_session(&self) {
+        super::within(&*self.runtime, PATIENCE_MS, self.http.send(self.bare("DELETE"))).await;
+    }
+
     fn message(&self, method: &str, params: Value) -> Value {
         // Calls share a session, so a counter of this connection's would repeat an id. It must fit a double.
         json!({ "jsonrpc": "2.0", "id": self.runtime.random() >> 12, "method": method, "params": params })
     }
 
-    async fn exchange(&mut self, message: &Value, listener: Listener<'_>) -> Result<Value, Fault> {
+    async fn exchange(&mut self, message: &Value, listener: Listener<'_>) -> Result<Box<RawValue>, Fault> {
         let posted = self.send(self.post(message)).await?;
         if at(message, "/method") == "initialize" {
             self.session.id = posted.header(SESSION_HEADER);
@@ -183,10 +190,10 @@ impl Connection {
         id: &Value,
         inbound: &mut Inbound,
         listener: Listener<'_>,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Box<RawValue>, Fault> {
         let (mut last_id, mut retry_ms) = (None, DEFAULT_RETRY_MS);
         loop {
-            let mut message = match inbound.message().await {
+            let message = match inbound.message().await {
                 Ok(Some(message)) => message,
                 Err(error) if !error.is_transient() => return Err(Fault::Odd(error.message)),
                 ended => {
@@ -208,21 +215,18 @@ impl Connection {
                     continue;
                 }
             };
-            match (at(&message, "/method").as_str(), at(&message, "/id")) {
-                (Some(_), Value::Null) => listener(&message),
+            match (message.method, message.id) {
+                (Some(method), Value::Null) => listener(&method, &message.params),
                 (Some(method), asked) => {
                     // If the server needed this, its own answer will say so.
-                    let _ = self.tell(&answer_server(method, asked)).await;
+                    let _ = self.tell(&answer_server(&method, &asked)).await;
                 }
-                (None, answered) if answered == id || answered.is_null() => {
-                    if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
-                        let unreadable = |_| RpcError::new(0, error.to_string());
-                        return Err(Fault::Rpc(
-                            serde_json::from_value(error.clone()).unwrap_or_else(unreadable),
-                        ));
+                (None, answered) if answered == *id || answered.is_null() => {
+                    if let Some(error) = message.error {
+                        return Err(Fault::Rpc(error));
                     }
-                    if let Some(result) = message.get_mut("result") {
-                        return Ok(result.take());
+                    if let Some(result) = message.result {
+                        return Ok(result);
                     }
                 }
                 (None, _) => {}
@@ -279,7 +283,6 @@ struct Farewell {
 
 impl Drop for Farewell {
     fn drop(&mut self) {
-        const PATIENCE_MS: u64 = 5000;
         if let Some(request) = self.request.take() {
             let (sent, runtime) = (self.http.send(request), Rc::clone(&self.runtime));
             self.runtime

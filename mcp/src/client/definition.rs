@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use everturn::clip;
+use everturn::{clip, schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::arguments::{self, safe_name};
 use super::connection::Transport;
 use super::mirror::Mirror;
-use super::schema::{self, safe_name};
 use crate::protocol::at;
 
 const LONGEST_NAME: usize = 64;
@@ -34,12 +34,23 @@ impl Definition {
     /// The error says why it cannot be used.
     pub fn read(tool: &Value, transport: Transport) -> Result<Self, String> {
         let name = at(tool, "/name").as_str().filter(|name| !name.is_empty()).ok_or("it has no name")?;
+        if at(tool, "/execution/taskSupport") == "required" {
+            return Err("it runs only as a task, which this client does not offer".into());
+        }
+        if at(tool, "/_meta/ui/visibility").as_array().is_some_and(|to| !to.contains(&json!("model"))) {
+            return Err("the server says that it is not for models".into());
+        }
         let original = at(tool, "/inputSchema");
         let mirrors = if transport == Transport::Stateless { Mirror::all_in(original)? } else { Vec::new() };
-        let (parameters, renamed) = schema::repair(original);
-        let schema_size = json!(parameters).to_string().len();
-        if schema_size > LARGEST_SCHEMA {
-            return Err(format!("its schema is over {LARGEST_SCHEMA} bytes"));
+        let size_of = |schema: &Value| match schema.to_string().len() {
+            size if size > LARGEST_SCHEMA => Err(format!("its schema is over {LARGEST_SCHEMA} bytes")),
+            size => Ok(size),
+        };
+        let mut parameters = if original.is_object() { schema::for_model(original) } else { json!({}) };
+        let mut schema_size = size_of(&parameters)?;
+        let renamed = arguments::rename(&mut parameters);
+        if !renamed.is_empty() {
+            schema_size = size_of(&parameters)?;
         }
         let description =
             at(tool, "/description").as_str().or(at(tool, "/title").as_str()).unwrap_or_default();

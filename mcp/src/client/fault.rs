@@ -4,8 +4,9 @@ use std::fmt;
 
 use everturn::http::Response;
 use everturn::{Error, Secrets, clip};
+use everturn_providers::error_page::without_page;
 
-use crate::protocol::{RpcError, at};
+use crate::protocol::{HEADER_MISMATCH, RpcError, at};
 
 const MOST_ERROR_BYTES: usize = 16 * 1024;
 const QUOTED_BYTES: usize = 500;
@@ -29,7 +30,8 @@ impl Fault {
             return Ok(response);
         }
         let (status, challenge) = (response.status, response.header("www-authenticate").unwrap_or_default());
-        let body = response.read(MOST_ERROR_BYTES).await.unwrap_or_default();
+        let mut body = response.read(MOST_ERROR_BYTES).await.unwrap_or_default();
+        body.truncate(MOST_ERROR_BYTES);
         let error = serde_json::from_slice(&body)
             .ok()
             .and_then(|body| serde_json::from_value::<Box<RpcError>>(at(&body, "/error").clone()).ok());
@@ -39,7 +41,7 @@ impl Fault {
             }
             401 => "it wants a valid token in `headers`, or else OAuth, which Everturn does not support yet".into(),
             300..=399 => "redirects are not followed, so configure the final URL".into(),
-            _ => error.as_ref().map_or_else(|| String::from_utf8_lossy(&body).into(), |error| error.message.clone()),
+            _ => error.as_ref().map_or_else(|| plain(&body), |error| error.message.clone()),
         };
         Err(Self::Http { status, error, said })
     }
@@ -63,6 +65,10 @@ impl Fault {
         }
     }
 
+    pub fn is_header_mismatch(&self) -> bool {
+        self.rpc().is_some_and(|error| error.code == HEADER_MISMATCH)
+    }
+
     /// The specification says 404, but the reference server and its many copies say 400.
     pub fn is_unknown_session(&self) -> bool {
         match self {
@@ -75,6 +81,11 @@ impl Fault {
     pub fn describe(&self, secrets: &Secrets) -> String {
         clip(&secrets.mask(&self.to_string()), QUOTED_BYTES).into()
     }
+}
+
+fn plain(body: &[u8]) -> String {
+    let text = String::from_utf8_lossy(body);
+    without_page(&text).unwrap_or_else(|| text.into())
 }
 
 impl fmt::Display for Fault {

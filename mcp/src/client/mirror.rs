@@ -1,9 +1,9 @@
 //! Arguments that a tool's schema marks with `x-mcp-header`, which are repeated in HTTP headers.
 
+use everturn::schema::subschemas;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::schema::subschemas;
 use crate::protocol::{at, encode_header};
 
 const MARK: &str = "x-mcp-header";

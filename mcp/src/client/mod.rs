@@ -3,6 +3,7 @@
 //! Each server has one [`Keeper`], which fetches and stores its catalogue. The [`extension`] caches what the
 //! keepers say, so share one among all the conversations of a process. Calls go straight to the server.
 
+mod arguments;
 mod call;
 mod catalogue;
 mod choices;
@@ -14,7 +15,7 @@ mod inbound;
 mod keeper;
 mod mirror;
 mod output;
-mod schema;
+mod sessions;
 pub mod stdio;
 
 use std::cell::{Cell, RefCell};
@@ -29,12 +30,13 @@ use everturn::{ConversationId, Cx, Error, Exposure, Extension, Result, Tool};
 use futures::future::{Either, LocalBoxFuture, join_all, select};
 pub use keeper::{Inquiry, Keeper, Topic};
 
-use self::call::{Call, Sessions};
+use self::call::Call;
 use self::catalogue::Catalogue;
 use self::config::millis;
 use self::connection::Transport;
 use self::definition::Definition;
 use self::keeper::Lease;
+use self::sessions::{Closing, Remotes, Sessions};
 
 /// Past either of these, tools whose exposure is `auto` are deferred.
 const MOST_DIRECT_TOOLS: usize = 30;
@@ -85,6 +87,7 @@ pub fn extension(
         Ok(Source { remote, cached: RefCell::default() })
     });
     let sources: Rc<[Source]> = sources.collect::<Result<_>>()?;
+    let remotes = Rc::new(Remotes(sources.iter().map(|source| Rc::clone(&source.remote)).collect()));
     let described = Rc::clone(&sources);
     let tools = async move |cx: Cx| {
         let uses = in_use(&sources, &cx).await?;
@@ -103,7 +106,13 @@ pub fn extension(
             names => format!("Use tool_search to find the tools of these MCP servers: {names}."),
         })
     };
-    Ok(Extension::new("mcp").always_on().tools_from(tools).section("servers", hint))
+    Ok(Extension::new("mcp")
+        .always_on()
+        .tools_from(tools)
+        .section("servers", hint)
+        .resource(remotes)
+        .task::<Closing>()
+        .before_delete(sessions::close_all))
 }
 
 /// A server, as one conversation uses it.
@@ -162,6 +171,15 @@ impl Remote {
     fn ask(&self, topic: Topic) -> LocalBoxFuture<'static, Result<Vec<u8>>> {
         let inquiry = Inquiry { server: self.server.clone(), secrets: self.secrets.clone(), topic };
         (self.courier)(inquiry.keeper(&self.name), inquiry)
+    }
+
+    /// A tool and the transport, as the server has them now.
+    async fn fetch_again(&self, tool: &str) -> Option<(Definition, Transport)> {
+        self.ask(Topic::Refresh).await.ok()?;
+        self.ask_at.set(0);
+        let lease: Lease = serde_json::from_slice(&self.ask(Topic::Catalogue(None)).await.ok()?).ok()?;
+        let Catalogue { transport, tools, .. } = serde_json::from_str(lease.catalogue?.get()).ok()?;
+        Some((tools.into_iter().find(|it| it.name == tool)?, transport))
     }
 
     /// Tells the keeper something that may make the catalogue due.

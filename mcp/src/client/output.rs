@@ -1,30 +1,59 @@
 //! A tool's result, as a model can take it.
 
 use everturn::{Block, Image, ToolOutput};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
+use super::fault::Fault;
+use super::inbound::tree;
 use crate::protocol::at;
 
-pub fn read(result: &Value) -> ToolOutput {
-    let structured = result.get("structuredContent").filter(|value| !value.is_null());
-    let items = at(result, "/content").as_array().map_or(&[][..], Vec::as_slice);
+/// Structured content with too many values to parse is passed on as text.
+pub fn parse(result: &str) -> Result<Value, Fault> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Large<'a> {
+        content: Option<&'a RawValue>,
+        #[serde(borrow)]
+        structured_content: &'a RawValue,
+        is_error: Option<bool>,
+    }
+
+    tree(result).or_else(|fault| {
+        let Large { content, structured_content, is_error } =
+            serde_json::from_str(result).map_err(|_| fault)?;
+        let (content, structured) = (content.map_or("[]", RawValue::get), structured_content.get());
+        let mut result = json!({ "content": [], "isError": is_error });
+        if let (Some(Value::Array(all)), Value::Array(items)) = (result.get_mut("content"), tree(content)?) {
+            *all = items;
+            // Content that is as long has most likely repeated it.
+            all.extend(
+                (content.len() < structured.len()).then(|| json!({ "type": "text", "text": structured })),
+            );
+        }
+        Ok(result)
+    })
+}
+
+pub fn read(mut result: Value) -> ToolOutput {
+    let structured = result.get_mut("structuredContent").map(Value::take).filter(|value| !value.is_null());
+    let items = at(&result, "/content").as_array().map_or(&[][..], Vec::as_slice);
     let mut content: Vec<Block> = items.iter().map(block).collect();
     // A server should repeat it as text, but many give only a remark such as "Found 3".
-    if let Some(value) = structured.filter(|value| !is_repeated(value, &content)) {
+    if let Some(value) = structured.as_ref().filter(|value| !is_repeated(value, &content)) {
         content.push(Block::text(value.to_string()));
     }
     if content.is_empty() {
         content.push(Block::text("The tool gave no content."));
     }
     let mut output = ToolOutput::new(content);
-    (output.is_error, output.structured) = (at(result, "/isError") == true, structured.cloned());
+    (output.is_error, output.structured) = (at(&result, "/isError") == true, structured);
     output
 }
 
 fn is_repeated(value: &Value, content: &[Block]) -> bool {
-    let says = |text: &str, value: &Value| {
-        text == value || serde_json::from_str::<Value>(text).is_ok_and(|said| said == *value)
-    };
+    let says = |text: &str, value: &Value| text == value || tree(text).is_ok_and(|said| said == *value);
     let texts: Vec<&str> = content.iter().filter_map(Block::as_text).collect();
     // The official SDKs wrap what is no object as `{result}`, and Python's gives a list as one text for each item.
     let inner = value.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));

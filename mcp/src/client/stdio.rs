@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 use super::connection::{Connection, Session, Transport, answer_server};
 use super::definition::Definition;
 use super::fault::Fault;
+use super::inbound::Message;
 use super::{Choice, MOST_DIRECT_BYTES, MOST_DIRECT_TOOLS, Runtime, Server, Tools};
 use super::{call, catalogue, config, output};
 use crate::protocol::at;
@@ -88,9 +89,9 @@ impl Client {
 
     /// Takes a line from the server, and returns whether that says its tools have changed.
     pub fn receive(&self, line: &[u8]) -> Result<bool> {
-        let message: Value = serde_json::from_slice(line).map_err(Error::invalid)?;
+        let message = Message::read(line)?;
         let Pipe(lines) = &self.pipe;
-        match (at(&message, "/method").as_str(), at(&message, "/id")) {
+        match (message.method.as_deref(), &message.id) {
             (Some(method), Value::Null) => return Ok(method == "notifications/tools/list_changed"),
             (Some(method), asked) => (lines.write)(answer_server(method, asked).to_string()),
             (None, id) => {
@@ -133,8 +134,8 @@ impl Client {
         meta: &Value,
     ) -> Result<ToolOutput> {
         let arguments = tool.definition.own_arguments(arguments);
-        let result = call::rounds(&mut self.connection(), tool.name(), &arguments, meta, &|_| {}).await;
-        result.map(|result| output::read(&result)).map_err(|fault| match fault {
+        let result = call::rounds(&mut self.connection(), tool.name(), &arguments, meta, &|_, _| {}).await;
+        result.map(output::read).map_err(|fault| match fault {
             Fault::Rpc(_) => Error::invalid(fault),
             _ => Error::failed(fault),
         })

@@ -12,7 +12,7 @@ fn connect(world: &World, tools: &[&'static str]) -> Client {
     connect_to(world, Outside::with(tools))
 }
 
-fn connect_to(world: &World, outside: Rc<Outside>) -> Client {
+pub fn connect_to(world: &World, outside: Rc<Outside>) -> Client {
     let (keeper, runtime): (_, Rc<dyn Runtime>) = (outside.keeper(), outside.clone());
     let courier: Courier = Rc::new(move |_, inquiry| {
         let keeper = keeper.clone();
@@ -78,4 +78,37 @@ fn the_model_sees_a_structured_result_once() {
             assert_eq!(answer.contains(&structured.to_string()), is_added, "{answer}");
         });
     }
+}
+
+#[test]
+fn a_result_with_too_many_values_is_passed_on_as_text_or_refused() {
+    let many = json!(vec![0; 60_000]);
+    for (result, expected) in [
+        (
+            json!({ "content": [{ "type": "text", "text": "Found" }], "structuredContent": many }),
+            "Found\n[0,0,0,",
+        ),
+        (
+            json!({ "content": [{ "type": "text", "text": many.to_string() }], "structuredContent": {} }),
+            "[0,0,0,",
+        ),
+        (json!({ "content": many }), "The MCP server s failed: the number of JSON values"),
+    ] {
+        sim::run(async |world: World| {
+            let result = result.clone();
+            let outside =
+                Outside::answering("tools/call", move |request| (200, success(request, result.clone())));
+            let answer = connect_to(&world, outside).ask("call s__go {}").await.text.unwrap();
+            assert!(answer.starts_with(expected), "{answer:.200}");
+        });
+    }
+}
+
+#[test]
+fn a_proxys_page_is_reported_by_its_title() {
+    sim::run(async |world: World| {
+        let chat = connect(&world, &["go"]);
+        world.serve(async |_| Ok((502, "<html><head><title>Bad gateway</title></head></html>".into())));
+        assert!(chat.ask("call s__go {}").await.text.unwrap().contains("failed: HTTP 502: Bad gateway. The"));
+    });
 }

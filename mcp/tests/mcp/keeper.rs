@@ -111,3 +111,48 @@ fn an_answer_may_come_in_a_batch() {
     });
     assert_eq!(ask(&outside, server(), Topic::Status)["tools"], json!(["a"]));
 }
+
+fn status_of(page: impl Fn(Option<&str>) -> Value + 'static) -> Value {
+    let outside = Outside::answering("tools/list", move |request| {
+        (200, success(request, page(request["params"]["cursor"].as_str())))
+    });
+    ask(&outside, server(), Topic::Status)
+}
+
+#[test]
+fn a_list_that_never_ends_gives_the_tools_seen_and_a_warning() {
+    let same = |_: Option<&str>| "1".to_owned();
+    let circling = |cursor: Option<&str>| if cursor == Some("1") { "2" } else { "1" }.to_owned();
+    let counting = |cursor: Option<&str>| format!("{}+", cursor.unwrap_or_default());
+    for (next, why) in
+        [(same as fn(Option<&str>) -> String, "repeats"), (circling, "repeats"), (counting, "200 pages")]
+    {
+        let status = status_of(
+            move |cursor| json!({ "tools": [{ "name": if cursor.is_none() { "a" } else { "b" } }], "nextCursor": next(cursor) }),
+        );
+        assert_eq!((&status["state"], &status["tools"]), (&json!("ready"), &json!(["a", "b"])));
+        assert!(status["warnings"][0].as_str().unwrap().contains(why), "{status}");
+    }
+}
+
+#[test]
+fn a_tool_that_no_call_could_use_is_left_out_with_a_warning() {
+    let task = |support: &str| json!({ "name": support, "execution": { "taskSupport": support } });
+    let for_apps = json!({ "name": "app", "_meta": { "ui": { "visibility": ["app"] } } });
+    let huge = json!({ "name": "huge", "inputSchema": { "enum": vec![0; 60_000] } });
+    let tools = json!({ "tools": [task("required"), task("optional"), task("forbidden"), for_apps, huge] });
+    let status = status_of(move |_| tools.clone());
+    assert_eq!(status["tools"], json!(["forbidden", "optional"]));
+    for (index, why) in ["not for models", "JSON values", "only as a task"].into_iter().enumerate() {
+        assert!(status["warnings"][index].as_str().unwrap().contains(why), "{status}");
+    }
+}
+
+#[test]
+fn a_page_may_have_more_values_than_one_tree_but_a_catalogue_has_a_limit() {
+    for (count, state) in [(70, "ready"), (110, "failing")] {
+        let tool = |n| json!({ "name": format!("t{n}"), "inputSchema": { "enum": vec![0; 1000] } });
+        let tools = json!({ "tools": (0..count).map(tool).collect::<Value>() });
+        assert_eq!(status_of(move |_| tools.clone())["state"], state);
+    }
+}

@@ -14,6 +14,8 @@ import { type AppOptions, Feed, startApp } from "../../support/index.ts";
 import { listen } from "./programs.ts";
 
 export interface Received {
+  /** The HTTP method. */
+  verb: string;
   method: string | undefined;
   params: any;
   id: unknown;
@@ -75,7 +77,7 @@ export async function startMcp(t: TestContext, era: 2025 | 2026, tools: any[]): 
   const origin = await listen(t, async (incoming, outgoing) => {
     try {
       const [body, headers] = [await text(incoming), incoming.headers as Record<string, string>];
-      const received = { ...(body && JSON.parse(body)), headers };
+      const received = { ...(body && JSON.parse(body)), verb: incoming.method, headers };
       mcp.requests.push(received);
       const request = new Request(mcp.url, { method: incoming.method, headers, body: body || undefined });
       const response = (await mcp.intercept?.(received)) ?? (await serve(request));
