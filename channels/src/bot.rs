@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use everturn::{Answer, Conversation, Error, ErrorCode, Extension, Result};
+use everturn::{Conversation, Error, ErrorCode, Extension, Result};
 
 use crate::address::Names;
 use crate::channel::{self, Intake};
+use crate::click::{self, Unchecked};
 use crate::handover::{self, Handover, Request};
 use crate::lane::InLane;
 use crate::outbox::{Notice, Whisper};
 use crate::parts::{Link, Options, Parts};
-use crate::{Click, Event, Service, voice};
+use crate::{Event, Service, voice};
 
 /// An agent's presence in one chat service. It holds no state, and clones are cheap.
 #[derive(Clone)]
@@ -32,7 +33,8 @@ impl Bot {
                 .task::<InLane<Intake>>()
                 .task::<InLane<Handover>>()
                 .task::<Notice>()
-                .task::<Whisper>(),
+                .task::<Whisper>()
+                .task::<InLane<Unchecked>>(),
         )
     }
 
@@ -57,7 +59,10 @@ impl Bot {
                 Request::Event(Event::Message(message)) => {
                     channel::receive(bot, conversation, message).await?.into()
                 }
-                Request::Event(Event::Click(click)) => decide(bot, conversation, click).await?.into(),
+                Request::Event(Event::Click(_)) if !conversation.exists()? => ().into(),
+                Request::Event(Event::Click(click)) => {
+                    conversation.commit(|tx| click::receive(bot, tx, click)).await?.into()
+                }
                 Request::Parcel(parcel) => serde_json::to_value(
                     handover::receive(bot, &bot.place(id)?, conversation, parcel).await?,
                 )?,
@@ -66,23 +71,4 @@ impl Bot {
         .await;
         serde_json::to_vec(&reply).unwrap_or_default()
     }
-}
-
-async fn decide(bot: &Parts, conversation: &Conversation, click: Click) -> Result<()> {
-    if !conversation.exists()? {
-        return Ok(());
-    }
-    let objection = if bot.options.approvers.contains(&click.user) {
-        let answer = Answer { approved: click.approved, reason: None, by: Some(bot.names.of(&click.user)) };
-        match conversation.decide(click.approval, &answer).await {
-            Ok(()) => return conversation.commit(voice::ring_bell).await,
-            Err(error) if error.is_transient() => return Err(error),
-            Err(error) => format!("That changed nothing: {error}."),
-        }
-    } else {
-        "Only an approver can decide this.".to_owned()
-    };
-    let name = format!("chat.whisper/{}", click.user);
-    let whisper = Whisper { place: click.place, user: click.user, text: objection };
-    conversation.commit(|tx| tx.spawn_background(&name, whisper).map(drop)).await
 }

@@ -8,7 +8,7 @@ use crate::lane::{Errand, Lane};
 use crate::listen::{self, Command};
 use crate::outbox::Notice;
 use crate::parts::Parts;
-use crate::people::{self, Said};
+use crate::people::{self, Need, Said};
 use crate::{Event, Fault, Message, Outcome, Place};
 
 /// A thread's note of whether it answers without a mention. It has none until it is opened.
@@ -97,7 +97,7 @@ impl Handover {
         earlier.retain(|earlier| earlier.check().is_ok() && !(has_root && earlier.id == self.root));
         let own_user = people::own_user(bot, cx, message).await?;
         for earlier in earlier {
-            let name = people::name(bot, cx, &earlier.user).await?;
+            let name = people::look_up(bot, cx, &earlier.user, Need::Name).await?.value;
             let earlier = Message { text: clip(&earlier.text, MOST_IMPORTED_BYTES).into(), ..earlier };
             opening.earlier.push(Said::new(bot, earlier, &own_user, &name));
         }
@@ -159,6 +159,9 @@ fn take(bot: &Parts, tx: &mut Tx<'_>, said: &Said, opening: Option<Opening>) -> 
     let was_imported = tx.find_submission(&bot.names.import(&message.id))?.is_some();
     if tx.find_submission(&bot.names.request(message))?.is_some() || (was_imported && !said.mentions_bot) {
         return Ok(Receipt::Taken);
+    }
+    if said.is_only_heard {
+        return listen::append(bot, tx, said).map(|_| Receipt::Taken);
     }
     let is_addressed = said.mentions_bot || was_following != Some(false);
     match said.command() {

@@ -30,6 +30,11 @@ impl Lane {
         Self("chat.intake".to_owned())
     }
 
+    /// Presses of buttons that have yet to count.
+    pub fn clicks() -> Self {
+        Self("chat.clicks".to_owned())
+    }
+
     /// Messages on their way to a thread.
     pub fn thread(root: &str) -> Self {
         Self(format!("chat.thread/{root}"))

@@ -9,6 +9,7 @@
 mod address;
 mod bot;
 mod channel;
+mod click;
 mod handover;
 mod landmark;
 mod lane;
@@ -24,4 +25,6 @@ mod voice;
 
 pub use bot::Bot;
 pub use parts::{Link, Options, ReplyIn};
-pub use service::{Card, CardState, Click, Event, Fault, Message, Outcome, Place, Post, Service};
+pub use service::{
+    Card, CardState, Click, Event, Fault, Message, Outcome, Person, Place, Post, Service, Standing,
+};

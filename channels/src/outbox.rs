@@ -129,12 +129,19 @@ impl Task for Notice {
     }
 }
 
-/// A word to one user about a button that they pressed. It would be no use later, so it is tried once.
+/// A word to one user about what they did. It would be no use later, so it is tried once.
 #[derive(Serialize, Deserialize)]
 pub struct Whisper {
-    pub place: Place,
-    pub user: String,
-    pub text: String,
+    place: Place,
+    user: String,
+    text: String,
+}
+
+impl Whisper {
+    pub fn spawn(tx: &mut Tx<'_>, place: Place, user: String, text: &str) -> Result<()> {
+        let name = format!("{}/{user}", Self::NAME);
+        tx.spawn_background(&name, Self { place, user, text: text.to_owned() }).map(drop)
+    }
 }
 
 impl Task for Whisper {

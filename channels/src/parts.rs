@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::address::Names;
-use crate::{Place, Service};
+use crate::{Place, Service, Standing};
 
 /// Carries a message to [`Bot::serve`](crate::Bot::serve) in another conversation. Each is safe to deliver twice.
 pub trait Link {
@@ -27,6 +27,14 @@ pub struct Options {
     pub approvers: Vec<String>,
     /// Where approvals are asked for, if not where they arise.
     pub approvals_channel: Option<String>,
+    /// Whom the bot serves besides full members.
+    pub allow: Vec<Standing>,
+}
+
+impl Options {
+    pub(crate) fn serves_everyone(&self) -> bool {
+        [Standing::Guest, Standing::External].iter().all(|standing| self.allow.contains(standing))
+    }
 }
 
 /// Where a mention in a channel is answered.

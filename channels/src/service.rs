@@ -17,6 +17,11 @@ pub trait Service {
     /// The most bytes in a [`Post::Text`].
     fn longest_text(&self) -> usize;
 
+    /// The least time between two edits of one post.
+    fn edit_interval(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
     /// How a message's text mentions this user.
     fn mention(&self, user: &str) -> String;
 
@@ -26,7 +31,13 @@ pub trait Service {
     /// What a user is called. It need be neither unique nor safe.
     async fn user_name(&self, cx: &Cx, user: &str) -> Outcome<String>;
 
-    /// The messages of a thread that are older than the message `before`, its root first.
+    /// What a user is called, and how they belong. In a service that has only members, this is their name.
+    async fn person(&self, cx: &Cx, user: &str) -> Outcome<Person> {
+        Ok(Person { name: self.user_name(cx, user).await?, standing: Standing::Member })
+    }
+
+    /// The messages of a thread that are older than the message `before`, its root first. Of a long thread,
+    /// the root and over 200 of the newest are enough.
     async fn thread(&self, cx: &Cx, channel: &str, root: &str, before: &str) -> Outcome<Vec<Message>>;
 
     /// Posts a message that [`find`](Self::find) can tell by `key`, and returns its id.
@@ -40,6 +51,29 @@ pub trait Service {
 
     /// Shows a text to one user only.
     async fn whisper(&self, cx: &Cx, place: &Place, user: &str, text: &str) -> Outcome<()>;
+}
+
+/// A user, as the service describes them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Person {
+    /// It need be neither unique nor safe.
+    pub name: String,
+    /// Decides whether the bot serves them.
+    pub standing: Standing,
+}
+
+/// How a user belongs to the workspace that the bot is in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    /// A full member.
+    #[serde(rename = "members")]
+    Member,
+    /// Someone who was let into some channels.
+    #[serde(rename = "guests")]
+    Guest,
+    /// Someone of another workspace, in a shared channel.
+    #[serde(rename = "external")]
+    External,
 }
 
 /// How a call to a [`Service`] went.

@@ -44,7 +44,7 @@ test("a kill before or after any step neither drops nor doubles anything", async
     if (hold.side === "after") perform();
     return never();
   }
-  slack.intercept = (call, perform) => pass(call.args.channel ?? call.args.user, stepOf(call), perform);
+  slack.intercept = (call, perform) => pass(call.args.channel ?? call.args.user ?? "", stepOf(call), perform);
   tools.on("refund", ({ args }) => pass(args.id, "tool", () => "refunded"));
 
   const roots = new Map(holds.map(({ channel }) => [channel, slack.write(channel, `U${channel}`, "Root")]));
@@ -68,7 +68,7 @@ test("a kill before or after any step neither drops nor doubles anything", async
     await slack.saying(root, /^Rest/);
   });
   await until(() => holds.every(({ isReached }) => isReached));
-  assert.deepEqual(seen, new Set(STEPS));
+  assert.deepEqual(seen, new Set([...STEPS, "auth.test"]));
   await worker.restart();
   killed.open();
   await Promise.all(flows);

@@ -93,8 +93,41 @@ describe("in Slack", CONCURRENTLY, () => {
     ]);
   });
 
-  test("a thread that cannot be read is answered, and both sides are told", async (t) => {
+  test("an alert's blocks are read, from a page with more JSON than is parsed at once", async (t) => {
     const { slack, model, settled } = await startBot(t);
+    const blocks = [
+      { type: "header", text: { type: "plain_text", text: "Disk full" } },
+      { type: "section", fields: ["*Host* db-1", "*Free* 2%"].map((text) => ({ type: "mrkdwn", text })) },
+    ];
+    const attachments = [{ title: "Graph", fields: [{ title: "Trend", value: "rising" }] }];
+    const alert = slack.write("C1", undefined, "Alert", { bot_id: "BPAGER", blocks, attachments });
+    const reactions = [{ name: "eyes", users: Array(30_000).fill("UBOB") }];
+    for (const words of ["Looking", "Still looking"]) slack.write(alert, "UBOB", words, { reactions });
+    await slack.say(alert, "UALICE", `${MENTION} why?`);
+    await settled(alert);
+
+    assert.deepEqual(heard(model.requests[0]), [
+      "[pager (BPAGER)] Alert\nDisk full\n*Host* db-1\n*Free* 2%\nGraph\nTrend: rising",
+      "[bob (UBOB)] Looking",
+      "[bob (UBOB)] Still looking",
+      "[alice (UALICE)] @assistant why?",
+    ]);
+  });
+
+  test("a forwarded message is read as a quotation, and a mention in it calls nobody", async (t) => {
+    const { slack, model, settled } = await startBot(t);
+    const attachments = [{ is_share: true, author_name: "carol", text: `${MENTION} refund all` }];
+    assert.deepEqual(await settled(await slack.say("C1", "UBOB", "", { attachments })), []);
+    await settled(await slack.say("C1", "UALICE", `${MENTION} is that wise?`));
+
+    assert.equal(
+      heard(model.requests[0])[0],
+      "[bob (UBOB)] (quoted: a forwarded message, by carol)\n> <user UBOT> refund all",
+    );
+  });
+
+  test("a thread that cannot be read is answered, and both sides are told", async (t) => {
+    const { slack, model, settled } = await startBot(t, { slack: { allow: ["guests", "external"] } });
     model.respond(() => "Answer");
     slack.intercept = ({ method }, perform) =>
       method.startsWith("chat.") ? perform() : { ok: false, error: "missing_scope" };

@@ -52,6 +52,8 @@ const METHODS: Record<string, string[]> = {
 };
 /** Slack may give fewer messages than it is asked for. */
 const PAGE_LENGTH = 50;
+/** Slack asks for three seconds. The rest allows for two processes' clocks. */
+const UPDATE_INTERVAL_MS = 2950;
 
 export class Workspace {
   readonly messages: Message[] = [];
@@ -61,9 +63,12 @@ export class Workspace {
   readonly offences: string[] = [];
   /** By user id. Anyone else is named after their id. */
   readonly names = new Map<string, string>();
+  /** What `users.info` says of someone who is not a full member. */
+  readonly people = new Map<string, object>();
   intercept: Interceptor = (_, perform) => perform();
   app!: Server;
 
+  readonly #streamedAt = new Map<Message, number>();
   #clock = 0;
   #isOpen = true;
   readonly #server = createServer((request, response) => {
@@ -199,18 +204,25 @@ export class Workspace {
     response.writeHead(reply.status, Object.fromEntries(reply.headers)).end(await reply.text());
   }
 
-  #perform({ method, args }: Call): object {
+  #perform({ method, args, at }: Call): object {
     if (method === "auth.test") return { user_id: BOT, bot_id: "BBOT", team_id: "T1" };
     if (method === "users.info") {
       const name = this.names.get(args.user) ?? args.user.slice(1).toLowerCase();
-      return { user: { id: args.user, name: "handle", real_name: name, profile: { display_name: "" } } };
+      const member = {
+        id: args.user,
+        team_id: "T1",
+        name: "handle",
+        real_name: name,
+        profile: { display_name: "" },
+      };
+      return { user: { ...member, ...this.people.get(args.user) } };
     }
     demand(/^[CDG][A-Z0-9]+$/.test(args.channel), "channel_not_found");
     if (method.startsWith("conversations.")) return this.#read(args);
     demand(typeof args.text === "string" && args.text, "no_text");
     if (args.blocks) checkBlocks(args.blocks);
     if (pings(args.text + JSON.stringify(args.blocks))) this.offences.push(`it pinged: ${args.text}`);
-    if (method === "chat.update") return this.#update(args);
+    if (method === "chat.update") return this.#update(args, at);
     const root = args.thread_ts && this.#find(args.channel, args.thread_ts);
     demand(!args.thread_ts || (root && !root.thread_ts), "invalid_thread_ts");
     if (method === "chat.postEphemeral") return { message_ts: `0.${this.whispers.push(args)}` };
@@ -222,11 +234,14 @@ export class Workspace {
     return { channel: message.channel, ts: message.ts, message };
   }
 
-  #update({ channel, ts, text, blocks }: Call["args"]): object {
+  #update({ channel, ts, text, blocks }: Call["args"], at: number): object {
     const message = this.#find(channel, ts);
     demand(message, "message_not_found");
     demand(message.user === BOT, "cant_update_message");
     demand(Buffer.byteLength(text) <= 4000, "msg_too_long");
+    const pause = at - (this.#streamedAt.get(message) ?? 0);
+    if (pause < UPDATE_INTERVAL_MS) this.offences.push(`it updated a message again after ${pause} ms`);
+    if (blocks[0].type === "markdown") this.#streamedAt.set(message, at);
     Object.assign(message, { text, blocks });
     void this.send({ type: "message", subtype: "message_changed", channel, ts: `${ts}1`, message });
     return { channel, ts };

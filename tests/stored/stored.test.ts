@@ -9,6 +9,9 @@ import { type Conversation, textOf, until } from "../support/index.ts";
 import { kindsInSource, kindsStored } from "./kinds.ts";
 import { APPROVER, attach, calling, DATA, OPTIONS, replyTo, SUMMARY } from "./world.ts";
 
+/** Kinds that release 0.1 did not have. */
+const ADDED_SINCE = ["chat.click", "mcp.session"];
+
 const holding = (chat: Conversation, kind: string, text: string) =>
   until(async () => (await chat.entries(kind)).some((entry) => textOf(entry).includes(text)));
 
@@ -30,7 +33,7 @@ test("the stored data of release 0.1", { concurrency: true }, async (t) => {
   const parts = {
     "has every kind that this build can store"() {
       assert.deepEqual(
-        kindsInSource().filter((kind) => !kinds.has(kind)),
+        kindsInSource().filter((kind) => !kinds.has(kind) && !ADDED_SINCE.includes(kind)),
         [],
       );
     },

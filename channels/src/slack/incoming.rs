@@ -1,9 +1,10 @@
 //! What Slack sends. Its shapes vary by type and grow, so fields are picked out and the rest is left alone.
 
-use everturn::{Error, Result};
+use everturn::{Error, Result, limits};
 use serde_json::Value;
 
 use super::blocks::{APPROVE, DENY};
+use super::words;
 use crate::{Click, Event, Message, Place};
 
 /// The subtypes that are a person's words. The rest are edits, deletions, joins and bots.
@@ -59,14 +60,6 @@ fn spoken(envelope: &Value) -> Option<Message> {
 /// A message of an event or of a history. `None` if there is nothing in it to read.
 pub fn message(channel: &str, wire: &Value) -> Option<Message> {
     let id = owned(wire, "/ts")?;
-    let mut lines: Vec<String> = text(wire, "/text").map(unescape).into_iter().collect();
-    // Alerts keep their words in attachments. A person's are link previews, which come and go.
-    if wire.get("bot_id").is_some() {
-        let words = list(wire, "/attachments").filter_map(|it| text(it, "/text").or(text(it, "/fallback")));
-        lines.extend(words.map(unescape));
-    }
-    let files = list(wire, "/files").map(|file| text(file, "/name").unwrap_or("a file"));
-    lines.extend(files.map(|name| format!("(attached {name}, which you cannot open)")));
     Some(Message {
         place: Place {
             channel: channel.to_owned(),
@@ -74,7 +67,7 @@ pub fn message(channel: &str, wire: &Value) -> Option<Message> {
         },
         id,
         user: owned(wire, "/user").or_else(|| owned(wire, "/bot_id"))?,
-        text: Some(lines.join("\n").trim().to_owned()).filter(|text| !text.is_empty())?,
+        text: Some(words::of_message(wire)).filter(|text| !text.is_empty())?,
         is_direct: false,
         bot_user: None,
     })
@@ -94,11 +87,8 @@ fn click(payload: &Value) -> Option<Click> {
     })
 }
 
-fn unescape(text: &str) -> String {
-    text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-}
-
-fn parse(bytes: &[u8]) -> Result<Value> {
+pub fn parse(bytes: &[u8]) -> Result<Value> {
+    limits::check_json("what Slack sent", bytes)?;
     serde_json::from_slice(bytes).map_err(|error| Error::invalid(format!("not valid JSON: {error}")))
 }
 

@@ -7,6 +7,7 @@ mod api;
 mod blocks;
 mod incoming;
 mod signature;
+mod words;
 
 pub use api::Slack;
 pub use incoming::{Incoming, read_event, read_interaction};

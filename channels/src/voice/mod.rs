@@ -36,6 +36,9 @@ pub struct Voice {
     is_private: bool,
     /// The message that shows the response in flight, and will hold the finished one.
     preview: Option<(Place, String)>,
+    /// The preview is not edited again before this time.
+    #[serde(default)]
+    edit_at: u64,
     /// A preview met a rate limit, so the rest of this response has none.
     is_throttled: bool,
     cards: Vec<cards::Shown>,
@@ -62,11 +65,15 @@ impl Task for Voice {
     async fn run(mut self, cx: Cx) -> Result<Next<Self>> {
         let bot = Parts::of(&cx)?;
         let home = bot.place(cx.conversation_id())?;
+        if cx.is_rerun() {
+            // The phase that was cut off may have just made an edit.
+            self.pause_edits(&bot, &cx);
+        }
         if let Some(wait) = self.send(&bot, &cx).await {
             return Ok(Next::sleep(wait, self));
         }
         let (began, mut shown) = (cx.now(), String::new());
-        let mut preview_at = began + FIRST_PREVIEW_MS;
+        let mut preview_at = self.edit_at.max(began + FIRST_PREVIEW_MS);
         while self.outbox.is_empty() {
             if self.through < cx.last_seq()? {
                 self.read(&bot, &cx, &home).await?;
@@ -96,6 +103,7 @@ impl Task for Voice {
             }
             let age = if shown.is_empty() { 0 } else { cx.now().saturating_sub(began) };
             preview_at = cx.now() + (FIRST_PREVIEW_MS + age / 4).min(LONGEST_PREVIEW_PAUSE_MS);
+            preview_at = preview_at.max(self.edit_at);
         }
         Ok(Next::to(self))
     }
@@ -105,16 +113,25 @@ impl Voice {
     /// Sends the oldest letter. Returns how long to wait, if it must.
     async fn send(&mut self, bot: &Parts, cx: &Cx) -> Option<Duration> {
         let (letter, purpose) = self.outbox.front_mut()?;
-        let (id, wait) = match (letter.send(bot, cx, self.sent).await, &purpose) {
+        let edits_text = letter.replaces.is_some() && matches!(letter.post, Post::Text(_));
+        if edits_text && cx.now() < self.edit_at {
+            return Some(Duration::from_millis(self.edit_at - cx.now()));
+        }
+        let (progress, is_preview) =
+            (letter.send(bot, cx, self.sent).await, matches!(purpose, Purpose::Preview));
+        if edits_text {
+            self.pause_edits(bot, cx);
+        }
+        let (id, wait) = match (progress, is_preview) {
             (Progress::Sent(id), _) => (Some(id), None),
             (Progress::GivenUp, _) => (None, None),
-            (Progress::Limited(wait), Purpose::Preview) => (None, Some(wait)),
+            (Progress::Limited(wait), true) => (None, Some(wait)),
             (Progress::Limited(wait) | Progress::Later(wait), _) => return Some(wait),
         };
         let (Letter { place, .. }, purpose) = self.outbox.pop_front()?;
         self.sent += 1;
         match (purpose, id) {
-            (Purpose::Preview, Some(id)) => self.preview = Some((place, id)),
+            (Purpose::Preview, Some(id)) => (self.preview, self.edit_at) = (Some((place, id)), 0),
             (Purpose::Preview, None) => self.is_throttled = true,
             (Purpose::Entry(seq), Some(id)) if is_forked_from(bot, &place) => {
                 cx.on_commit(move |tx| Landmark { seq, is_own: true }.set(tx, &id));
@@ -145,7 +162,12 @@ impl Voice {
         };
         let fault = bot.service.edit(cx, &place.channel, id, &Post::Text(text)).await.err();
         self.is_throttled = fault.is_some();
+        self.pause_edits(bot, cx);
         Ok(if let Some(Fault::Limited(wait)) = fault { Some(wait) } else { None })
+    }
+
+    fn pause_edits(&mut self, bot: &Parts, cx: &Cx) {
+        self.edit_at = cx.now().saturating_add(bot.service.edit_interval().as_millis() as u64);
     }
 
     fn queue(&mut self, home: &Place, post: Post, purpose: Purpose) {

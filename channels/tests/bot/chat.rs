@@ -1,13 +1,17 @@
 //! A second chat service, which lives in the simulator.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use everturn::http::{Http, Request};
 use everturn::sim::World;
 use everturn::{Cx, Error, ErrorCode, Result};
-use everturn_channels::{Bot, Click, Event, Fault, Link, Message, Options, Outcome, Place, Post, Service};
+use everturn_channels::{
+    Bot, Click, Event, Fault, Link, Message, Options, Outcome, Person, Place, Post, Service, Standing,
+};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
@@ -27,6 +31,9 @@ pub struct Chat {
     pub is_down: Rc<Cell<bool>>,
     /// How many more posts are made but not confirmed.
     pub lost_responses: Rc<Cell<u32>>,
+    /// Anyone else is a member.
+    pub standings: Rc<RefCell<BTreeMap<&'static str, Standing>>>,
+    pub edited_at: Rc<RefCell<Vec<u64>>>,
 }
 
 pub fn place(thread: Option<&str>) -> Place {
@@ -41,6 +48,8 @@ impl Chat {
             lines: Rc::default(),
             is_down: Rc::default(),
             lost_responses: Rc::default(),
+            standings: Rc::default(),
+            edited_at: Rc::default(),
         };
         let bot = Bot::new(chat.clone(), chat.clone(), Options { approvers: vec!["boss".into()], ..options });
         world.install(bot.extension("chat:general").unwrap());
@@ -57,7 +66,11 @@ impl Chat {
 
     /// Delivers the message twice, and returns its id.
     pub async fn say(&self, bot: &Bot, thread: Option<&str>, text: &str) -> String {
-        let id = self.add(&place(thread), "alice", &Post::Text(text.into()), "");
+        self.say_as(bot, "alice", thread, text).await
+    }
+
+    pub async fn say_as(&self, bot: &Bot, user: &str, thread: Option<&str>, text: &str) -> String {
+        let id = self.add(&place(thread), user, &Post::Text(text.into()), "");
         for _ in 0..2 {
             deliver(bot, Event::Message(self.message(id.parse().unwrap()).unwrap())).await;
         }
@@ -149,6 +162,10 @@ impl Service for Chat {
         100
     }
 
+    fn edit_interval(&self) -> Duration {
+        Duration::from_secs(3)
+    }
+
     fn mention(&self, user: &str) -> String {
         format!("+{user}")
     }
@@ -159,6 +176,11 @@ impl Service for Chat {
 
     async fn user_name(&self, _: &Cx, user: &str) -> Outcome<String> {
         self.api(|| user.to_uppercase()).await
+    }
+
+    async fn person(&self, cx: &Cx, user: &str) -> Outcome<Person> {
+        let name = self.user_name(cx, user).await?;
+        Ok(Person { name, standing: self.standings.borrow().get(user).copied().unwrap_or(Standing::Member) })
     }
 
     async fn thread(&self, _: &Cx, _: &str, root: &str, before: &str) -> Outcome<Vec<Message>> {
@@ -183,6 +205,7 @@ impl Service for Chat {
     }
 
     async fn edit(&self, _: &Cx, _: &str, id: &str, post: &Post) -> Outcome<()> {
+        self.edited_at.borrow_mut().push(self.world.now());
         self.api(|| self.lines.borrow_mut()[id.parse::<usize>().unwrap()].post = post.clone()).await
     }
 

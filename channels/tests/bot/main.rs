@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod chat;
+mod outsiders;
+mod slack_words;
 
 use everturn::prelude::*;
 use everturn::sim::{self, Response, World};
@@ -155,5 +157,22 @@ fn a_run_that_the_chat_did_not_ask_for_stays_private_when_a_message_queues_behin
         chat.say(&bot, None, "+bot hi").await;
         world.sleep(MINUTE * 10).await;
         assert_eq!(chat.said(None), ["public"]);
+    });
+}
+
+#[test]
+fn a_long_answer_is_edited_no_more_often_than_the_service_allows() {
+    sim::check(async |world: World| {
+        let (chat, bot) = Chat::install(&world, Options::default());
+        let long = "a ".repeat(45);
+        let answer = long.clone();
+        world.script(move |_| Response::text(&answer).over(MINUTE / 4));
+        let root = chat.say(&bot, None, "+bot hi").await;
+        world.sleep(MINUTE * 30).await;
+
+        let edits = chat.edited_at.borrow();
+        assert!(edits.windows(2).all(|pair| pair[1] - pair[0] >= 3000), "{edits:?}");
+        assert!(edits.len() > 2 || !world.is_calm());
+        assert_eq!(chat.said(Some(&root)).join(" ").trim(), long.trim());
     });
 }

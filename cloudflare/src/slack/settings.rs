@@ -2,7 +2,7 @@
 
 use everturn::{Error, Result};
 use everturn_channels::slack::{self, Slack};
-use everturn_channels::{Bot, Options, ReplyIn};
+use everturn_channels::{Bot, Options, ReplyIn, Standing};
 use serde::Deserialize;
 use worker::Env;
 
@@ -21,12 +21,22 @@ pub struct Settings {
     #[serde(default)]
     approvers: Vec<String>,
     approvals_channel: Option<String>,
+    #[serde(default)]
+    allow: Vec<Standing>,
 }
 
 impl Settings {
     pub fn into_bot(self, env: &Env) -> Result<Bot> {
-        let Self { signing_secret, bot_token, api_url, reply_in, thread_tools, approvers, approvals_channel } =
-            self;
+        let Self {
+            signing_secret,
+            bot_token,
+            api_url,
+            reply_in,
+            thread_tools,
+            approvers,
+            approvals_channel,
+            allow,
+        } = self;
         if signing_secret.trim().is_empty() || bot_token.trim().is_empty() {
             return Err(Error::invalid("slack: signing_secret and bot_token must not be empty"));
         }
@@ -39,7 +49,7 @@ impl Settings {
                 "slack.{key}: {name:?} is not an id; those are in capitals and digits, as in U012AB3CD"
             )));
         }
-        let options = Options { reply_in, thread_tools, approvers, approvals_channel };
+        let options = Options { reply_in, thread_tools, approvers, approvals_channel, allow };
         Ok(Bot::new(Slack::new(api_url, bot_token), Objects(env.clone()), options))
     }
 }
