@@ -504,7 +504,7 @@ components:
       content: { text/event-stream: { schema: { $ref: "#/components/schemas/Chunk" } } }
     Error:
       description: A 4xx has changed nothing, and a 503 is worth trying again
-      headers: { Retry-After: { description: With `rate_limited`, schema: { type: integer } } }
+      headers: { Retry-After: { description: With `rate_limited` and any 503, schema: { type: integer } } }
       content: { application/json: { schema: { $ref: "#/components/schemas/ErrorBody" } } }
 
   schemas:
@@ -905,8 +905,13 @@ components:
           properties:
             type: { const: status }
             status: { $ref: "#/components/schemas/Status" }
-            approvals: { type: array, items: { $ref: "#/components/schemas/Approval" } }
+            approvals: { type: array, items: { $ref: "#/components/schemas/Approval" }, description: The oldest that fit in 4 KiB }
+            more_approvals: { const: true, description: There are others }
             usage: { $ref: "#/components/schemas/Usage" }
+        - required: [approval]
+          properties: { type: { const: approval_requested }, approval: { $ref: "#/components/schemas/Approval" } }
+        - required: [id]
+          properties: { type: { const: approval_closed }, id: { type: string } }
         - required: [settings]
           properties: { type: { const: settings }, settings: { $ref: "#/components/schemas/Settings" } }
         - required: [name, patch]
@@ -962,7 +967,7 @@ components:
         code:
           oneOf:
             - $ref: "#/components/schemas/ErrorCode"
-            - enum: [unauthorized, token_expired, forbidden, forbidden_origin, method_not_allowed, rate_limited,
+            - enum: [unauthorized, token_expired, forbidden, forbidden_origin, method_not_allowed, rate_limited, overloaded,
                 too_many_sockets, bad_config, not_configured]
         message: { type: string }
         retry_after_seconds: { type: integer }

@@ -32,7 +32,17 @@ async function uploaded(vars: object): Promise<Record<string, string>> {
 test("a configuration that is too long for one variable is uploaded in pieces, and works", async (t) => {
   const app = await startApp(t);
   const instructions = `${'Say "né: 😀"\n'.repeat(900)}${" ".repeat(5000)}The end.`;
-  const vars = await uploaded({ EVERTURN: variables(app, { config: { instructions } }).EVERTURN });
+  const reachable = {
+    config: {
+      instructions,
+      tools: undefined,
+      providers: { anthropic: { base_url: "${MODEL_URL}", api_key: "${MODEL_KEY}" } },
+    },
+  };
+  const vars = await uploaded({
+    EVERTURN: variables(app, reachable).EVERTURN,
+    MODEL_URL: app.model.baseUrl("anthropic"),
+  });
   for (const [name, value] of Object.entries(vars)) assert.ok(Buffer.byteLength(value) <= 5000, name);
 
   await app.redeploy({ vars });
@@ -41,4 +51,18 @@ test("a configuration that is too long for one variable is uploaded in pieces, a
 
   await app.redeploy({ vars: { ...vars, EVERTURN_2: undefined } });
   assertRefused(await app.chat.request("PUT", "", {}), 500, "bad_config", /EVERTURN_2 is not set/);
+});
+
+test("a configuration with an address that only this machine can reach is not uploaded", async () => {
+  const tools = {
+    a: { url: "http://localhost:3000/a" },
+    b: { url: "http://[::1]/b" },
+    c: { url: "http://192.168.1.5/c" },
+    public: { url: "https://local.example.com/10.0.0.1" },
+  };
+  const providers = { local: { base_url: "http://127.0.0.1:8000/v1" } };
+  await assert.rejects(
+    uploaded({ EVERTURN: { model: "ollama:llama3", tools, providers } }),
+    /\ntools.a.url, tools.b.url, tools.c.url, providers.local.base_url, model: a Worker on Cloudflare cannot/,
+  );
 });

@@ -17,7 +17,7 @@ import { fill } from "../history.ts";
 import { cpu, percentile } from "../readings.ts";
 import { AFTERMATH_MS, connect, PLAIN, rounds, turn } from "../turns/rig.ts";
 import { everturn, TOKEN } from "../turns/systems.ts";
-import { withMemoryRoute } from "./wasm-memory.ts";
+import { withMemoryRoute } from "../../tests/support/wasm-memory.ts";
 
 export type Row = [label: string, small: number, large: number];
 type Action = (index: number) => Promise<unknown>;

@@ -28,6 +28,9 @@ pub struct HttpTool {
     /// The endpoint honours `Idempotency-Key`, or only reads, so a call that was cut off is sent again.
     #[serde(default)]
     pub replay_safe: bool,
+    /// It changes nothing. So it is replay-safe, and a rewind need not tell the model of its calls.
+    #[serde(default)]
+    pub read_only: bool,
     /// A person must approve each call.
     #[serde(default)]
     pub approval: bool,
@@ -42,7 +45,7 @@ impl HttpTool {
     /// The tool.
     pub fn named(mut self, name: &str) -> Tool {
         let (replay_safe, approval, timeout) = (self.replay_safe, self.approval, self.timeout_seconds);
-        let exposure = self.exposure;
+        let (exposure, read_only) = (self.exposure, self.read_only);
         let (description, parameters) = (std::mem::take(&mut self.description), self.parameters.take());
         let mut tool = Tool::from_schema(name, description, parameters, async move |cx, arguments| {
             self.call(&cx, &arguments).await
@@ -50,6 +53,9 @@ impl HttpTool {
         tool = tool.exposure(exposure);
         if replay_safe {
             tool = tool.replay_safe();
+        }
+        if read_only {
+            tool = tool.read_only();
         }
         if approval {
             tool = tool.needs_approval();

@@ -186,9 +186,10 @@ impl Task for Timer {
         let budget = (!cx.has_users_budget()).then_some(BUDGET);
         let at = match (&self.phase, &self.schedule.cron) {
             (Phase::Sleep(at), _) => *at,
-            (Phase::Answered, Some(_)) if self.met_the_cap(&cx)? => self.after_renewal(&cx)?,
+            (Phase::Answered, Some(_)) if self.ran_out_of_money(&cx)? => self.after_renewal(&cx)?,
             (Phase::Answered, Some(cron)) => self.schedule.next_match(cron, cx.now())?,
-            _ if cx.is_budget_spent(budget).await? => self.after_renewal(&cx)?,
+            // It has only one chance. One that repeats fires and fails, which shows why it then sleeps.
+            (_, None) if cx.is_budget_spent(budget).await? => self.after_renewal(&cx)?,
             _ => return Ok(self.fire(&cx, budget)),
         };
         Ok(Next::sleep_until(at, Self { phase: Phase::Fire, ..self }))
@@ -201,9 +202,9 @@ impl Task for Timer {
 }
 
 impl Timer {
-    fn met_the_cap(&self, cx: &Cx) -> Result<bool> {
+    fn ran_out_of_money(&self, cx: &Cx) -> Result<bool> {
         let last = self.answer.as_ref().map(|answer| cx.signal(answer)).transpose()?.flatten();
-        Ok(last.is_some_and(|last| last.reason == Some(ErrorCode::CostCap)))
+        Ok(last.is_some_and(|last| matches!(last.reason, Some(ErrorCode::Budget | ErrorCode::CostCap))))
     }
 
     /// Firing sooner would write rows and get no answer.

@@ -46,21 +46,28 @@ pub fn exchange(http: Rc<dyn Http>, request: Request, host: Host, decoder: Box<d
                 let reader = Reader { body, decoder, frames: Frames::default(), draft: Draft::default() };
                 stream::unfold(Step::Read(Box::new(reader)), Step::next).boxed_local()
             }
-            Err(error) => stream::iter([Err(error)]).boxed_local(),
+            Err(items) => stream::iter(items).boxed_local(),
         }
     };
     opened.flatten_stream().boxed_local()
 }
 
-pub async fn open(http: &dyn Http, request: Request, host: Host) -> Result<Response, ModelError> {
-    let mut response = http.send(request).await.map_err(|error| failure::of_transport(&error, host))?;
+type Item = Result<Vec<ModelEvent>, ModelError>;
+
+/// If there is no response to read, it gives the items to end the stream with.
+pub async fn open(http: &dyn Http, request: Request, host: Host) -> Result<Response, Vec<Item>> {
+    let mut response = http.send(request).await.map_err(|error| {
+        // The host may have taken the request before the connection broke. An item makes the harness count it.
+        let sign_of_life = failure::may_have_been_taken(&error, host).then(|| Ok(Vec::new()));
+        sign_of_life.into_iter().chain([Err(failure::of_transport(&error, host))]).collect::<Vec<_>>()
+    })?;
     if response.is_success() {
         return Ok(response);
     }
     // The status is worth reporting even if the body breaks.
     let mut body = response.read(MAX_ERROR_BYTES).await.unwrap_or_default();
     body.truncate(MAX_ERROR_BYTES);
-    Err(failure::of_response(&response, &body))
+    Err(vec![Err(failure::of_response(&response, &body))])
 }
 
 enum Step {

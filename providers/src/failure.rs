@@ -110,14 +110,23 @@ pub fn of_event(data: &[u8]) -> ModelError {
 
 /// The error for a request that got no response.
 pub fn of_transport(error: &Error, host: Host) -> ModelError {
-    // The Workers AI binding throws errors such as "AiError: 3040: Capacity temporarily exceeded".
-    let mut codes = error.message.split(':').filter_map(|word| word.trim().parse().ok());
-    let thrown = codes.find_map(workers_ai_fault).filter(|_| host == Host::Cloudflare);
+    let thrown = thrown_by_binding(error, host);
     let unsendable = error.code == ErrorCode::Invalid;
     ModelError::new(
         thrown.unwrap_or(if unsendable { Fault::Denied } else { Fault::Transient }),
         &error.message,
     )
+}
+
+/// Whether a request that got no response may be billed all the same.
+pub fn may_have_been_taken(error: &Error, host: Host) -> bool {
+    error.code != ErrorCode::Invalid && thrown_by_binding(error, host).is_none()
+}
+
+/// The Workers AI binding throws errors such as "AiError: 3040: Capacity temporarily exceeded".
+fn thrown_by_binding(error: &Error, host: Host) -> Option<Fault> {
+    let mut codes = error.message.split(':').filter_map(|word| word.trim().parse().ok());
+    codes.find_map(workers_ai_fault).filter(|_| host == Host::Cloudflare)
 }
 
 fn workers_ai_fault(code: u64) -> Option<Fault> {

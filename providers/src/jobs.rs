@@ -54,7 +54,7 @@ pub fn exchange(
     let items = async move {
         let mut response = match open(&*http, request, host).await {
             Ok(response) => response,
-            Err(error) => return vec![Err(error)],
+            Err(items) => return items,
         };
         let body = match response.read(MOST_BODY).await {
             Ok(body) if body.len() > MOST_BODY => Err(unusable("it is too large")),

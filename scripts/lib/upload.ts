@@ -1,3 +1,4 @@
+import { keysWithLocalUrls } from "./local-urls.ts";
 import { fail, run } from "./run.ts";
 import { readConfig, wranglerOptions } from "./wrangler-config.ts";
 import { QUIET, WRANGLER } from "./wrangler.ts";
@@ -10,9 +11,10 @@ export function upload(args: string[]): void {
   let pieces;
   try {
     const { vars } = readConfig(wranglerOptions(args));
-    pieces = inPieces(
-      typeof vars.EVERTURN === "string" ? vars.EVERTURN : JSON.stringify(vars.EVERTURN ?? {}),
-    );
+    const json = typeof vars.EVERTURN === "string" ? vars.EVERTURN : JSON.stringify(vars.EVERTURN ?? {});
+    const local = keysWithLocalUrls(JSON.parse(json)).join(", ");
+    if (local) throw new Error(`${local}: a Worker on Cloudflare cannot reach a local or private address`);
+    pieces = inPieces(json);
   } catch (error) {
     fail((error as Error).message);
   }

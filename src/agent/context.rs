@@ -238,7 +238,8 @@ impl Core {
         {
             return Ok(Err(needs));
         }
-        let hidden = walk.rewinds.iter().map(|rewind| rewind.to.unwrap_or(0) + 1..rewind.seq).collect();
+        let hidden =
+            walk.rewinds.iter().map(|rewind| rewind.to.unwrap_or(0).saturating_add(1)..rewind.seq).collect();
         let entries = walk.summary.into_iter().chain(walk.kept.into_iter().rev()).map(Rc::new).collect();
         let context = Rc::new(Context { entries, through, size: walk.size, hidden });
 

@@ -36,7 +36,7 @@ impl<'a> Messages<'a> {
                 EntryKind::User => built.user("", entry, with_images),
                 EntryKind::Compaction => built.user(SUMMARY_LEAD, entry, with_images),
                 EntryKind::Reset => built.user(NOTE_LEAD, entry, with_images),
-                EntryKind::Custom(_) if !entry.is_record() => built.user("", entry, with_images),
+                EntryKind::Custom(_) if !entry.is_record() => built.hidden_calls(entry),
                 EntryKind::System => built.system(entry),
                 EntryKind::Assistant if !entry.aborted || entry.stopped => {
                     let with_reasoning =
@@ -71,6 +71,13 @@ impl<'a> Messages<'a> {
             content.splice(..0, (!lead.is_empty()).then(|| note(lead)));
             self.messages.push(Message::User(content));
         }
+    }
+
+    /// It goes before the message that is to be answered, so that the model answers that and not the note.
+    fn hidden_calls(&mut self, entry: &'a Entry) {
+        let question = self.messages.pop_if(|last| matches!(last, Message::User(_)));
+        self.user("", entry, false);
+        self.messages.extend(question);
     }
 
     /// Makes it the model's turn to speak, and tells it of any change of prompt.

@@ -104,9 +104,7 @@ impl Task for Run {
         let attempt = attempt::shown(&cx, &model, request).await;
         match attempt.result {
             Ok(reply) => {
-                if reply.stop == Stop::Refusal
-                    && Box::pin(self.fall_back(&cx, &settings, &model, &context)).await?
-                {
+                if reply.stop == Stop::Refusal && Box::pin(self.fall_back(&cx, &settings, &model)).await? {
                     return Ok(Next::commit(move |tx| {
                         let _held_until_now = attempt.reservation;
                         keep_partial(tx, false).map(|()| Next::to(self))
@@ -293,15 +291,10 @@ impl Run {
     }
 
     /// After a refusal: whether a virtual model has another model to try, which is then the turn's.
-    async fn fall_back(
-        &mut self,
-        cx: &Cx,
-        settings: &Settings,
-        model: &Model,
-        context: &Context,
-    ) -> Result<bool> {
+    async fn fall_back(&mut self, cx: &Cx, settings: &Settings, model: &Model) -> Result<bool> {
+        let context = cx.core().context(cx.conversation()).await?;
         self.turn.failures.push(refusal::failure(model, cx.now()));
-        let Ok(next) = self.route(cx, model_name(settings)?, context).await else { return Ok(false) };
+        let Ok(next) = self.route(cx, model_name(settings)?, &context).await else { return Ok(false) };
         let is_untried = self.turn.failures.iter().all(|failure| failure.model != next.name);
         if !is_untried || cx.core().retry_at(&next.name, &self.turn.failures).is_err() {
             return Ok(false);

@@ -32,6 +32,8 @@ pub trait Provider {
 /// A model's response: one item for each piece that arrives, even a keep-alive with no event in it, so
 /// that the harness can tell a slow stream from a stalled one.
 ///
+/// A request that fails before any item is counted as free.
+///
 /// It ends after [`ModelEvent::Done`] or an error. Ending before either counts as a passing fault.
 pub type ModelStream = LocalBoxStream<'static, Result<Vec<ModelEvent>, ModelError>>;
 

@@ -220,7 +220,9 @@ impl Core {
             // Until the reply has come, the ledger may hold anything or nothing.
             (lease.budget, lease.share, lease.is_kept) = (budget, 0.0, false);
             lease.owed_since.get_or_insert(now);
-            (spent.plus(lease.sum(true)), lease.sum(false).share_of(budget))
+            // Of a budget of nothing, even nothing is a whole share.
+            let in_use = if lease.requests.is_empty() { 0.0 } else { lease.sum(false).share_of(budget) };
+            (spent.plus(lease.sum(true)), in_use)
         });
         let (wants_slice, wanted) = (wanted.is_some(), wanted.map_or(0.0, |wanted| wanted.share_of(budget)));
         let report = Report { holder, day: now / DAY_MS, at, spent, budget, wants_slice, in_use, wanted };

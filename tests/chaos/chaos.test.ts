@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { textOf } from "../support/index.ts";
-import { check, type Rule, RULES, wasGivenUp } from "./check.ts";
+import { check, type Rule, RULES } from "./check.ts";
 import { figures } from "./figures.ts";
 import { answerOf } from "./jobs.ts";
 import { runChaos } from "./run.ts";
@@ -11,7 +11,7 @@ import type { Seen } from "./seen.ts";
 
 /** An input that was answered over HTTP, with its history and its entries there. */
 function answered(seen: Seen) {
-  const input = seen.inputs.find((it) => !it.isSlack && !wasGivenUp(seen, it))!;
+  const input = seen.inputs.find((it) => !it.isSlack && it.kind !== "panic")!;
   const history = seen.histories[input.conversation];
   const message = history.entries.find(({ submission }) => submission === input.tag)!;
   const answer = history.entries.find((entry) => !entry.aborted && textOf(entry) === answerOf(input.tag))!;
@@ -33,6 +33,9 @@ const FORGERIES: Record<Rule, ((seen: Seen) => unknown)[]> = {
       const entries = Object.values(seen.histories).flatMap(({ entries }) => entries);
       for (const entry of entries) if (entry.kind === "assistant") Object.assign(entry, failure);
     },
+  ],
+  "only a tool that panics is given up": [
+    (seen) => (answered(seen).answer.content = [{ type: "text", text: "The call was given up" }]),
   ],
   "no input is answered twice": [
     (seen) => answered(seen).history.entries.push(answered(seen).message),

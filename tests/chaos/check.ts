@@ -23,7 +23,7 @@ function turnOf({ histories }: Seen, { conversation, tag }: Input): Entry[] {
   return start < 0 ? [] : entries.slice(start, end < 0 ? undefined : end);
 }
 
-/** The one ending without an answer that these faults can rightly cause. */
+/** No fault here is a run's own doing, so none may end like this. */
 export const wasGivenUp = (seen: Seen, input: Input) =>
   turnOf(seen, input).some(({ error, task }) => task === "everturn.run" && error.code === "restart_limit");
 
@@ -33,12 +33,17 @@ export const RULES = {
       const { tag, endings, isSlack } = input;
       const turn = turnOf(seen, input);
       if (turn.length === 0) yield `${tag} is not in the history`;
-      else if (wasGivenUp(seen, input)) continue;
+      else if (wasGivenUp(seen, input)) yield `${tag} was given up`;
       else if (!turn.some(isAnswerTo(tag))) yield `${tag} has no answer`;
       else if (!isSlack && endings[0]?.text !== answerOf(tag)) yield `${tag} did not settle with its answer`;
     }
-    const givenUp = seen.inputs.filter((input) => wasGivenUp(seen, input)).length;
-    if (givenUp > seen.inputs.length / 10) yield `${givenUp} of ${seen.inputs.length} inputs were given up`;
+  },
+
+  *"only a tool that panics is given up"(seen) {
+    for (const input of seen.inputs.filter(({ kind }) => kind !== "panic")) {
+      if (turnOf(seen, input).some((entry) => /given up|in a row/.test(textOf(entry) + entry.error?.message)))
+        yield `a task of ${input.tag} was given up`;
+    }
   },
 
   *"no input is answered twice"({ inputs, histories }) {
@@ -71,7 +76,7 @@ export const RULES = {
   *"no Slack reply is dropped or doubled"(seen) {
     const inSlack = seen.inputs.filter(({ isSlack }) => isSlack);
     for (const [thread, inputs] of Map.groupBy(inSlack, ({ conversation }) => conversation)) {
-      const owed = inputs.map((input) => (wasGivenUp(seen, input) ? "a failure" : answerOf(input.tag)));
+      const owed = inputs.map((input) => answerOf(input.tag));
       const [posts, asked] = [seen.posts[thread], inputs.filter(({ kind }) => /approve|deny/.test(kind))];
       const replies = posts.filter((post) => !CARD.test(post));
       const said = replies.map((reply) => (FAILURE.test(reply) ? "a failure" : reply));

@@ -64,7 +64,9 @@ export async function runChaos(plan: Plan): Promise<Outcome> {
   const faults = misbehave({ model, tools }, slack, dice.for("outside"));
   const count = (kind: string) => (faults[kind] = (faults[kind] ?? 0) + 1);
   const deploy = (release: number) => deployment({ model, tools }, slack, release);
-  const worker = stack.use(await Workerd.start({ ...deploy(0), autoRestart: true, controlled: true }));
+  const worker = stack.use(
+    await Workerd.start({ ...deploy(0), autoRestart: true, controlled: true, memoryMb: 128 }),
+  );
   slack.app = worker;
 
   const waiting: (() => void)[] = [];

@@ -77,7 +77,7 @@ fn a_tool_that_kills_its_process_is_given_up() {
         });
         world.install(Extension::new("bomb").tool(bomb.replay_safe()));
         let chat = world.client("chat");
-        assert!(text(&chat.ask("call bomb").await).contains("cut off 3 times"));
+        assert!(text(&chat.ask("call bomb").await).contains("crashed 3 times"));
         assert_eq!(world.count("ran"), 3);
         assert_eq!(text(&chat.ask("hello").await), "Re: hello");
     });
@@ -92,7 +92,7 @@ fn a_response_that_kills_its_process_ends_the_run_visibly() {
         world.script(|asked| asked.obey().over(ms(5000)));
         let chat = world.client("chat");
         assert_eq!(chat.ask("boom").await.reason, Some(ErrorCode::RestartLimit));
-        assert_eq!(world.asked().len(), 10);
+        assert_eq!(world.asked().len(), 3);
         assert_eq!(chat.view().last_error.unwrap().code, ErrorCode::RestartLimit);
         assert_eq!(text(&chat.ask("hello").await), "Re: hello");
         assert_eq!(chat.view().last_error, None);

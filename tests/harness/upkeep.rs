@@ -129,3 +129,26 @@ fn only_what_nothing_needs_is_idle() {
         }
     });
 }
+
+#[test]
+fn deletion_hooks_run_only_for_a_conversation_that_then_goes() {
+    sim::run(async |world: World| {
+        let outside = world.clone();
+        world.install(Extension::new("elsewhere").before_delete(async move |_| {
+            outside.note("removed");
+            outside.sleep(MINUTE).await;
+            Ok(())
+        }));
+        let chat = world.client("chat");
+        chat.ask("old").await;
+        world.sleep(DAY).await;
+        chat.expect_erasure();
+        let collect = chat.call(async |chat| chat.delete_if_idle(world.now() - 1000).await);
+        let come_back = async {
+            world.until(|| world.count("removed") == 1).await;
+            chat.ask("new").await
+        };
+        let (in_use, _) = futures::future::join(collect, come_back).await;
+        assert_eq!((in_use.unwrap(), said(&chat)), (None, vec!["new".to_owned(), "Re: new".to_owned()]));
+    });
+}

@@ -99,7 +99,7 @@ export interface App extends Mocks {
 /** At the end of the test workerd must not have crashed, or logged a panic, an uncaught error or a secret. */
 export async function startApp(t: TestContext, options: AppOptions = {}): Promise<App> {
   const mocks = await startMocks(t, options.model);
-  const worker = await Workerd.start({ ...options, vars: variables(mocks, options) });
+  const worker = await Workerd.start({ memoryMb: 128, ...options, vars: variables(mocks, options) });
   atEnd(t, async () => {
     await worker.stop();
     assert.doesNotMatch(worker.logs, new RegExp(`${TOKEN}|${MODEL_KEY}`));

@@ -14,6 +14,12 @@ export type Action =
   | "fill"
   /** Has it answer no more requests, until it is next evicted. */
   | "stall"
+  /** Has the runtime refuse to set its alarm, or accept again. */
+  | "refuse_alarms"
+  | "accept_alarms"
+  /** Has the next call to it fail as the runtime's do, after the object has got it. */
+  | "retryable"
+  | "overloaded"
   /** Answers with the bytes that each of its open sockets has yet to send. */
   | "sockets";
 
@@ -29,10 +35,12 @@ export function wrapClass(Inner: any): unknown {
   return class extends Inner {
     readonly #state: any;
     #isStalled = false;
+    #refusesAlarms = false;
 
     constructor(state: any, bindings: unknown) {
       const setAlarm = state.storage.setAlarm.bind(state.storage);
-      state.storage.setAlarm = (at: Date) => setAlarm(Number(at) + lag);
+      state.storage.setAlarm = (at: Date) =>
+        this.#refusesAlarms ? Promise.reject(new Error("refused")) : setAlarm(Number(at) + lag);
       super(state, bindings);
       this.#state = state;
     }
@@ -44,11 +52,24 @@ export function wrapClass(Inner: any): unknown {
       const [action, { sql }] = [searchParams.get("action"), this.#state.storage];
       if (action === "reset") this.#state.abort("the test reset this object");
       this.#isStalled = action === "stall";
+      if (action?.endsWith("_alarms")) this.#refusesAlarms = action === "refuse_alarms";
       // A limit below the database's size becomes that size.
       if (action === "fill") sql.setMaxPageCountForTest(1);
       const sockets = this.#state.getWebSockets().filter((socket: WebSocket) => socket.readyState === OPEN);
       return Response.json(sockets.map((socket: WebSocket) => socket.bufferedAmount));
     }
+  };
+}
+
+function failNextCall(namespace: any, name: string | null, flag: string): void {
+  const prototype = Object.getPrototypeOf(namespace);
+  const { getByName } = prototype;
+  prototype.getByName = function (this: unknown, other: string) {
+    const stub = getByName.call(this, other);
+    if (other !== name) return stub;
+    prototype.getByName = getByName;
+    const error = Object.assign(new Error("the call failed"), { retryable: true, [flag]: true });
+    return { fetch: (request: Request) => stub.fetch(request).then(() => Promise.reject(error)) };
   };
 }
 
@@ -61,6 +82,10 @@ export function wrapHandlers(handlers: any): unknown {
       const object = bindings.CONVERSATIONS.getByName(searchParams.get("name"));
       const [action, done] = [searchParams.get("action"), () => Response.json(null)];
       if (action === "hibernate") return unsafe.evict(object, { webSockets: "hibernate" }).then(done);
+      if (action === "retryable" || action === "overloaded") {
+        failNextCall(bindings.CONVERSATIONS, searchParams.get("name"), action);
+        return done();
+      }
       return action === "reset" ? object.fetch(request).catch(done) : object.fetch(request);
     },
   };

@@ -26,6 +26,8 @@ export interface Options extends Partial<WorkerConfig> {
   autoRestart?: boolean;
   /** Has another process parse the configuration, which embeds the Worker and would distort a start's CPU time. */
   precompiled?: boolean;
+  /** The limit on the isolate's memory. workerd has none by default. */
+  memoryMb?: number;
 }
 
 const live = new Set<Workerd>();
@@ -144,7 +146,7 @@ export class Workerd {
       ["serve", ...source, "--control-fd=3", "--verbose", ...experimental],
       {
         stdio: ["ignore", "pipe", "pipe", "pipe"],
-        env: {},
+        env: this.#options.memoryMb ? { WORKERD_ISOLATE_MEMORY_MB: String(this.#options.memoryMb) } : {},
       },
     );
     this.#child = child;

@@ -49,16 +49,14 @@ pub fn bundle(metadata: &Metadata) -> Result<Option<PathBuf>> {
     )?;
     let npm = if cfg!(windows) { "npm.cmd" } else { "npm" };
     run(&work, npm, &["install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"])?;
-    // Node 20 cannot run TypeScript itself.
-    run(&work, npm, &["exec", "--no", "--", "esbuild", SCRIPT, "--outdir=scripts/lib", "--log-level=error"])?;
-    run(&work, "node", &["--eval", "import('./scripts/lib/page.js').then((page) => page.buildPage())"])?;
+    run(&work, "node", &["--eval", &format!("import('./{SCRIPT}').then((page) => page.buildPage())")])?;
     fs::write(stamp, source)?;
     Ok(Some(dist))
 }
 
 fn run(directory: &Path, program: &str, arguments: &[&str]) -> Result<()> {
     let advice =
-        "the web chat needs Node 20 and npm; to do without it, remove `everturn-web` from the project";
+        "the web chat needs Node 26 and npm; to do without it, remove `everturn-web` from the project";
     let status = Command::new(program).args(arguments).current_dir(directory).stdout(io::stderr()).status();
     ensure!(status.context(advice)?.success(), "`{program} {}` failed: {advice}", arguments.join(" "));
     Ok(())

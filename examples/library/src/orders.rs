@@ -5,7 +5,7 @@ use everturn_cloudflare::WorkerEnv;
 
 pub fn extension() -> Extension {
     Extension::new("orders")
-        .tool(Tool::new("list_orders", async |cx: Cx, _: ListOrders| orders(&cx).await).replay_safe())
+        .tool(Tool::new("list_orders", async |cx: Cx, _: ListOrders| orders(&cx).await).read_only())
         .tool(Tool::new("send_invoice", send_invoice).replay_safe())
         .task::<Invoice>()
 }

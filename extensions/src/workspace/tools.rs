@@ -89,7 +89,7 @@ pub fn over(name: &str, environment: Rc<dyn Environment>) -> Vec<Tool> {
         let bash = tool("bash", &site, Place::bash);
         if shell.needs_approval() { bash.needs_approval() } else { bash }
     });
-    reads.map(Tool::replay_safe).into_iter().chain(changes).chain(bash).collect()
+    reads.map(Tool::read_only).into_iter().chain(changes).chain(bash).collect()
 }
 
 fn tool<A, R>(

@@ -141,3 +141,26 @@ fn a_schedule_that_cannot_fire_is_refused() {
         assert_eq!(answer(&chat, "call list_schedules").await, "[]");
     });
 }
+
+#[test]
+fn a_users_schedules_sleep_until_their_own_budget_renews() {
+    sim::run(async |world: World| {
+        let chat = planner(&world);
+        let calls = call("schedule", json!({ "name": "often", "prompt": "tick", "cron": "* * * * *" }))
+            + &call("schedule", json!({ "name": "once", "prompt": "reminder", "in_seconds": 7200 }));
+        let (user, budget) = (Some("u".to_owned()), Some("user:u".to_owned()));
+        let input = everturn::Input { user, budget, daily_usd: Some(0.003), ..everturn::Input::text(calls) };
+        chat.submit(input).await.unwrap();
+        world.sleep(HOUR).await;
+        assert_eq!(chat.view().last_error.unwrap().code, ErrorCode::Budget);
+
+        let (rows, asked) = (chat.rows().written, world.asked().len());
+        world.sleep(13 * HOUR).await;
+        assert!(chat.rows().written - rows < 5);
+        assert_eq!(world.ledger(schedule::BUDGET).rows_written(), 0);
+
+        world.sleep(2 * HOUR).await;
+        assert!(world.asked().len() > asked);
+        assert_eq!(messages_from(&chat, "schedule once").len(), 1);
+    });
+}

@@ -254,6 +254,9 @@ impl Source {
         if server.replay_safe.contains(&definition.name) || (server.trust_annotations && is_harmless) {
             tool = tool.replay_safe();
         }
+        if server.trust_annotations && definition.is_read_only {
+            tool = tool.read_only();
+        }
         if guarded.contains(&definition.name) {
             tool = tool.needs_approval();
         }

@@ -129,8 +129,14 @@ function applyToView(view: View, event: ServerEvent): View {
       return { ...view, submissions: [...view.submissions, event.submission] };
     case "settled":
       return { ...view, submissions: view.submissions.filter(({ id }) => id !== event.submission.id) };
-    case "status":
-      return { ...view, status: event.status, approvals: event.approvals, usage: event.usage };
+    case "status": {
+      const approvals = event.more_approvals ? view.approvals : event.approvals;
+      return { ...view, status: event.status, approvals, usage: event.usage };
+    }
+    case "approval_requested":
+      return { ...view, approvals: [...view.approvals, event.approval] };
+    case "approval_closed":
+      return { ...view, approvals: view.approvals.filter(({ id }) => id !== event.id) };
     case "settings": {
       // A setting that the event leaves out has been unset.
       const kept = Object.entries(view).filter(([name]) => !SETTINGS.includes(name));

@@ -224,7 +224,9 @@ export type ServerEvent =
   | { type: "tool_output"; call_id: string; text: string }
   | { type: "entry"; entry: Entry }
   | { type: "queued" | "settled" | "accepted"; submission: Submission }
-  | { type: "status"; status: Status; approvals: Approval[]; usage: Usage }
+  | { type: "status"; status: Status; approvals: Approval[]; more_approvals?: true; usage: Usage }
+  | { type: "approval_requested"; approval: Approval }
+  | { type: "approval_closed"; id: string }
   | { type: "settings"; settings: Settings }
   | { type: "document"; name: string; patch: JSONPatchDocument }
   | { type: "child"; conversation: number; event: ServerEvent }
