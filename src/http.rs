@@ -6,6 +6,9 @@ use futures::stream::LocalBoxStream;
 
 use crate::Result;
 
+/// This much of a response is read with no permit.
+pub(crate) const FREE_BYTES: usize = 32 * 1024;
+
 /// Sends requests. It follows no redirect, since one could carry a secret header to another host.
 pub trait Http {
     /// Resolves when the response's headers arrive. Dropping the future or the body closes the connection.
@@ -72,13 +75,16 @@ impl Response {
     pub async fn read(&mut self, limit: usize) -> Result<Vec<u8>> {
         // A buffer that doubles would take up to three times as much.
         let length = self.header("content-length").and_then(|length| length.parse::<usize>().ok());
-        let mut bytes = Vec::with_capacity(length.unwrap_or(0).min(limit));
+        let mut bytes = Vec::new();
         while bytes.len() <= limit
             && let Some(piece) = self.body.next().await
         {
             let piece = piece?;
             if bytes.len() + piece.len() > bytes.capacity() {
-                bytes.reserve_exact(piece.len() + bytes.len().min(limit.saturating_sub(bytes.len())));
+                // By then a task's client has waited for the memory.
+                let expected = length.filter(|length| bytes.len() > FREE_BYTES && *length > bytes.len());
+                let size = expected.unwrap_or(2 * bytes.len() + piece.len()).min(limit);
+                bytes.reserve_exact(size.saturating_sub(bytes.len()).max(piece.len()));
             }
             bytes.extend(piece);
         }

@@ -25,6 +25,12 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
     Ok(output.bytes)
 }
 
+pub(crate) fn length<T: Serialize + ?Sized>(value: &T) -> Result<usize> {
+    let mut output = Output { bytes: Vec::new(), length: 0, most: 0 };
+    serde_json::to_writer(&mut output, value)?;
+    Ok(output.length)
+}
+
 /// Keeps up to `most` bytes, and counts them all.
 struct Output {
     bytes: Vec<u8>,

@@ -119,6 +119,23 @@ pub fn check_json_strings(what: &str, mut json: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// A copy of large JSON text, with `stand_in` in place of each string of over 64 KiB. `None` if it has none.
+pub fn without_long_strings(mut json: &[u8], stand_in: &str) -> Option<Vec<u8>> {
+    const LONG: usize = 64 * KIB;
+    let (mut copy, mut uncopied) = (Vec::new(), json);
+    while json.len() > LONG
+        && let Some(string) = memchr::memchr(b'"', json).and_then(|at| json.get(at + 1..))
+    {
+        json = after_string(string);
+        if string.len() - json.len() > LONG {
+            copy.extend(uncopied.get(..uncopied.len() - string.len())?);
+            copy.extend(stand_in.bytes().chain(*b"\""));
+            uncopied = json;
+        }
+    }
+    (!copy.is_empty()).then(|| [&copy, uncopied].concat())
+}
+
 /// About how many values a JSON text has, and never too few. The text need not be valid.
 pub fn json_nodes(mut json: &[u8]) -> usize {
     let mut nodes = 1;

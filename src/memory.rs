@@ -14,8 +14,10 @@ use crate::core::Core;
 use crate::{ContextCache, Error, ErrorCode, Result};
 
 const MIB: usize = 1024 * 1024;
-/// Large work and cached contexts share this.
-const LARGE_WORK: usize = 24 * MIB;
+/// Parsing and encoding take up to twice as much again, between two awaits.
+const LARGE_WORK: usize = 16 * MIB;
+/// Cached contexts share this with large work.
+const WORK_AND_CACHE: usize = 24 * MIB;
 /// Ordinary messages and turns have this besides, so that large ones cannot hold them up.
 const SMALL_WORK: usize = 8 * MIB;
 const LARGEST_SMALL: usize = 256 * 1024;
@@ -193,7 +195,7 @@ impl Accounts {
     }
 
     fn room_for_cache(&self) -> usize {
-        LARGE_WORK
+        WORK_AND_CACHE
             .saturating_sub(self.total(Class::Large) + self.total(Class::Small).saturating_sub(SMALL_WORK))
     }
 

@@ -119,7 +119,7 @@ describe("an end user's allowance", CONCURRENTLY, () => {
 
     const { sessionId } = (await mcp(prompter, "pi_new_session", { cwd: "/" })).structuredContent;
     assert.ok(!(await api.conversation(sessionId).view()).extensions.includes("workspace"));
-    const refused = await mcp(prompter, "pi_prompt", { sessionId, prompt: "x".repeat(1_100_000) });
+    const refused = await mcp(prompter, "pi_prompt", { sessionId, text: "x".repeat(1_100_000) });
     assert.match(refused.content[0].text, /1 MiB a day/);
   });
 

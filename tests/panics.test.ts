@@ -34,7 +34,7 @@ describe("a tool that panics", CONCURRENTLY, () => {
       assert.equal((await neighbour.wait(streaming)).text, "Before after");
       assert.equal((await culprit.entries("tool_result"))[0].is_error, true);
       assert.equal(worker.crashes, crashes);
-      assert.match(worker.logs, /the tool has a bug[^]*everturn_test_shop_v1::crash/);
+      assert.match(worker.logs, /lib\.rs:\d+[^]*the tool has a bug/);
       model.respond(() => "Still here");
       assert.equal(await culprit.answer("And now?"), "Still here");
     });

@@ -2,12 +2,26 @@
 
 use std::fmt::{self, Write};
 
-use everturn::{Error, Result};
+use everturn::{Error, Result, limits};
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Visitor};
 use serde_json::Value;
 
 /// An empty text is an empty object.
-pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    check_long_strings(bytes, &|short| parse_borrowed::<T>(short).err())?;
+    parse_borrowed(bytes)
+}
+
+/// An error quotes a misplaced string in full, and more than once. So such errors are looked for in a short copy.
+pub fn check_long_strings(bytes: &[u8], error_in: &dyn Fn(&[u8]) -> Option<Error>) -> Result<()> {
+    const STAND_IN: &str = "(a long text)";
+    let error = limits::without_long_strings(bytes, STAND_IN).and_then(|short| error_in(&short));
+    error
+        .filter(|error| error.message.contains(STAND_IN))
+        .map_or(Ok(()), |error| Err(without_position(&error)))
+}
+
+pub fn parse_borrowed<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_end();
     // Serde would fill a struct from a list, field by field.
     if bytes.trim_ascii_start().starts_with(b"[") && !fields_of::<T>().is_empty() {
@@ -20,9 +34,11 @@ pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 
 pub fn convert<T: DeserializeOwned>(value: Value) -> Result<T> {
     // Through text, so that each type is compiled for one deserializer only.
-    parse(&serde_json::to_vec(&value)?).map_err(|error| {
-        Error::invalid(error.message.rsplit_once(" at line ").map_or(&*error.message, |(message, _)| message))
-    })
+    parse_borrowed(&serde_json::to_vec(&value)?).map_err(|error| without_position(&error))
+}
+
+fn without_position(error: &Error) -> Error {
+    Error::invalid(error.message.rsplit_once(" at line ").map_or(&*error.message, |(message, _)| message))
 }
 
 fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> Error {

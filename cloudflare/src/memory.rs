@@ -22,7 +22,23 @@ pub fn cache() -> ContextCache {
 }
 
 pub fn budget() -> MemoryBudget {
+    #[cfg(target_arch = "wasm32")]
+    round_heap_up();
     BUDGET.with(Clone::clone)
+}
+
+/// workerd counts a wasm memory that has grown as the next power of two, so one byte over 64 MiB ends the isolate.
+/// The allocator grows by the whole of a large block, even if most of it is free at the end of the heap. So once
+/// 64 MiB are counted anyway, it is given them at once.
+#[cfg(target_arch = "wasm32")]
+fn round_heap_up() {
+    const PAGE: usize = 64 * 1024;
+    let pages = || core::arch::wasm32::memory_size::<0>();
+    let mut blocks = Vec::new();
+    while (513..1008).contains(&pages()) {
+        // The first few may fit in what is free already.
+        blocks.push(std::hint::black_box(Vec::<u8>::with_capacity((1022 - pages()) * PAGE)));
+    }
 }
 
 /// Tells this isolate from others.

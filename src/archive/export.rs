@@ -75,11 +75,7 @@ impl Conversation {
         };
         while export.has_room() {
             if let Place::End = export.cursor.place {
-                export.push(&Line {
-                    kind: Kind::End,
-                    lines: Some(export.cursor.lines),
-                    ..Line::default()
-                })?;
+                export.push(Line { kind: Kind::End, lines: Some(export.cursor.lines), ..Line::default() })?;
                 return Ok(ExportPage { lines: export.page, next: None });
             }
             export.cursor.place = export.step().await?;
@@ -146,7 +142,7 @@ impl<'a> Export<'a> {
         let cursor =
             Cursor { incarnation: root.incarnation, fingerprint, last_seq, subagents, lines: 0, place };
         let mut export = Self { core, root, cursor, page: Vec::new(), calls: 0 };
-        export.push(&header).map(|()| export)
+        export.push(header).map(|()| export)
     }
 
     fn resume(core: &'a Core, root: Root, cursor: &str) -> Result<Self> {
@@ -178,20 +174,20 @@ impl<'a> Export<'a> {
         self.page.len() < PAGE_BYTES && self.calls < CALLS_PER_PAGE
     }
 
-    fn push(&mut self, line: &impl Serialize) -> Result<()> {
-        let line = json::encode(line)?;
+    fn push(&mut self, line: impl Serialize) -> Result<()> {
         // Doubling the page for the last byte of a large line would take three times its size.
-        if line.len() > PAGE_BYTES {
-            self.page.reserve_exact(line.len() + STEP.bytes);
+        let length = json::length(&line)?;
+        if length > PAGE_BYTES {
+            self.page.reserve_exact(length + STEP.bytes);
         }
-        self.page.extend(line);
+        serde_json::to_writer(&mut self.page, &line)?;
         self.page.push(b'\n');
         self.cursor.lines = self.cursor.lines.saturating_add(1);
         Ok(())
     }
 
     fn push_json(&mut self, line: Line, value: Vec<u8>) -> Result<()> {
-        self.push(&line.masking_key(&self.core.secrets).holding_json(value, &self.core.secrets))
+        self.push(line.masking_key(&self.core.secrets).holding_json(value, &self.core.secrets))
     }
 
     async fn step(&mut self) -> Result<Place> {
@@ -272,7 +268,7 @@ impl<'a> Export<'a> {
     /// Returns the `seq` after the last.
     fn push_entries(&mut self, subagent: u32, rows: Vec<(u64, Vec<u8>)>) -> Result<Option<u64>> {
         let next = rows.last().map(|(seq, _)| seq + 1);
-        self.core.config.memory.make_room(rows.iter().map(|(_, entry)| 3 * entry.len()).sum());
+        self.core.config.memory.make_room(rows.iter().map(|(_, entry)| 2 * entry.len()).sum());
         for (seq, entry) in rows {
             self.push_json(Line { subagent, ..Line::new(Kind::Entry, None, Some(seq)) }, entry)?;
         }
@@ -290,7 +286,7 @@ impl<'a> Export<'a> {
             };
             let line = Line::new(Kind::File, Some(path), Some(seq)).masking_key(&self.core.secrets);
             let content = if size == b"null" { None } else { self.content(seq).await? };
-            self.push(&match content {
+            self.push(match content {
                 Some(content) => line.holding_bytes(&content, &self.core.secrets),
                 None => line,
             })?;

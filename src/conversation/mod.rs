@@ -284,7 +284,12 @@ impl Conversation {
 
     /// The state of this conversation or of a sub-agent's.
     pub fn view(&self, of: ConversationId) -> Result<View> {
-        self.0.view(of)
+        self.0.view(of, true)
+    }
+
+    /// This conversation's [view](Self::view) without the content of queued input, which may be large.
+    pub fn overview(&self) -> Result<View> {
+        self.0.view(ConversationId::ROOT, false)
     }
 
     /// What a new watcher needs: the view, the newest entries after `after`, and the text in flight.

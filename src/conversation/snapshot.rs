@@ -62,7 +62,7 @@ impl Core {
         entries.reverse();
         let next = entries.first().map(|oldest| oldest.seq).filter(|oldest| *oldest > first);
         let mut snapshot = Snapshot {
-            view: self.view(root)?,
+            view: self.view(root, true)?,
             entries,
             next,
             text: String::new(),

@@ -96,13 +96,15 @@ impl Core {
         stored.map(|bytes| json::decode("the queued input", bytes)).transpose()
     }
 
-    pub fn view(&self, of: ConversationId) -> Result<View> {
+    pub fn view(&self, of: ConversationId, with_content: bool) -> Result<View> {
         let mut blocked = self.task_views()?;
         blocked.retain(|task| task.status == TaskStatus::Blocked);
         let mut settings = Settings::clone(&*self.settings(of)?);
         settings.max_turns = Some(settings.turn_limit());
         let mut state = self.state()?;
-        self.config.memory.make_room(state.inbox.values().map(|queued| 2 * queued.bytes()).sum());
+        if with_content {
+            self.config.memory.make_room(state.inbox.values().map(|queued| 2 * queued.bytes()).sum());
+        }
         let head = state.head(self.storage(), of)?.clone();
         let root = state.live_root()?;
         let names = head.documents.keys().filter(|name| *name != Settings::NAME);
@@ -116,7 +118,9 @@ impl Core {
             approvals: state.approvals(),
             submissions: state
                 .open_submissions(of)
-                .map(|(ticket, progress, place)| Ok(describe_open(&ticket.id, progress, self.queued(place)?)))
+                .map(|(ticket, progress, place)| {
+                    Ok(describe_open(&ticket.id, progress, self.queued(place.filter(|_| with_content))?))
+                })
                 .collect::<Result<_>>()?,
             documents: documents.collect::<Result<_>>()?,
             blocked,

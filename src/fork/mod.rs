@@ -78,18 +78,24 @@ type Documents = BTreeMap<String, Value>;
 
 impl Core {
     pub async fn serve_peer(&self, message: &[u8]) -> Vec<u8> {
-        let reply = self.answer(message);
-        match self.storage().flush().await.and(reply) {
-            Ok(reply) => reply,
-            Err(error) => peer::reply::<()>(&Err(error)),
-        }
+        let reply = async {
+            let request = json::decode("the request", message)?;
+            // What a fork inherits was flushed with its pin. It may be large, so it is not kept across an await.
+            let is_durable = matches!(request, Request::Entries { .. } | Request::FileContent { .. });
+            let reply = self.answer(request);
+            if !is_durable {
+                self.storage().flush().await?;
+            }
+            reply
+        };
+        reply.await.unwrap_or_else(|error| peer::reply::<()>(&Err(error)))
     }
 
-    fn answer(&self, message: &[u8]) -> Result<Vec<u8>> {
+    fn answer(&self, request: Request) -> Result<Vec<u8>> {
         fn ok(value: &impl Serialize) -> Result<Vec<u8>> {
             Ok(peer::reply(&Ok(value)))
         }
-        match json::decode("the request", message)? {
+        match request {
             Request::Pin { fork, at, current_settings } => {
                 ok(&self.commit(|tx| tx.pin(fork, at, current_settings))?)
             }

@@ -14,10 +14,8 @@ use futures::{FutureExt, StreamExt};
 use crate::Result;
 use crate::core::Core;
 use crate::host::millis;
-use crate::http::{Http, Request, Response};
+use crate::http::{FREE_BYTES, Http, Request, Response};
 
-/// This much of a response is read with no permit.
-const FREE_BYTES: usize = 32 * 1024;
 /// What the built-in clients read at most.
 const LARGEST_RESPONSE: usize = 8 * 1024 * 1024;
 

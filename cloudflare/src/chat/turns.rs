@@ -41,7 +41,7 @@ pub async fn send(
     let Request { intent, approvals, results } = request;
     // Whatever has been answered or has lapsed since is passed over. The stream says how it went.
     for Ask { question, .. } in
-        view(conversation)?.map_or(Ok(Vec::new()), |view| open(conversation, &view))?
+        found(conversation.overview())?.map_or(Ok(Vec::new()), |view| open(conversation, &view))?
     {
         let given = match question {
             Question::Approval(id) => {
@@ -86,7 +86,7 @@ pub async fn standing(conversation: &Conversation, caller: &Caller, id: &str) ->
     let mut submission = conversation.submission(id)?;
     // Only whether it has content matters from here on, and that may be large.
     submission.content = Vec::from_iter(submission.content.first().map(|_| Block::text("")));
-    let view = conversation.view(ConversationId::ROOT)?;
+    let view = conversation.overview()?;
     let mut asks = asks(conversation, &view)?;
     if submission.status == Progress::Queued && !asks.is_empty() {
         asks.clear();
@@ -130,7 +130,7 @@ async fn locate(conversation: &Conversation, submission: Submission) -> Result<T
     let Submission { id, status, content, .. } = submission;
     // Stop leaves a submission its content if it kept that from the history.
     if status == Progress::Queued || !content.is_empty() {
-        let after = conversation.view(ConversationId::ROOT)?.last_seq;
+        let after = conversation.overview()?.last_seq;
         return Ok(Turn { submission: id, after, has_begun: false });
     }
     let opening = Walk::new(conversation, None).opening(|submission, _| submission == id).await?;

@@ -117,7 +117,8 @@ struct Approval {
 /// Returns the chat's id too.
 pub fn parse(body: &[u8]) -> Result<(String, Request, Held)> {
     limits::check_json_strings("the body", body)?;
-    let Body { id, messages, message, trigger, message_id } = json::parse(body)?;
+    json::check_long_strings(body, &|short| json::parse_borrowed::<Body<'_>>(short).err())?;
+    let Body { id, messages, message, trigger, message_id } = json::parse_borrowed(body)?;
     let mut newest_first = message.into_iter().chain(messages.0.into_iter().flatten()).map(|message| {
         limits::check_json("the last message", message.get().as_bytes())?;
         json::parse::<Uploaded>(message.get().as_bytes())

@@ -1,6 +1,6 @@
 //! What MCP asks of a conversation's object.
 
-use everturn::{Conversation, ConversationId, Result};
+use everturn::{Conversation, Result};
 use everturn_attach::protocol::Attachment;
 use everturn_mcp::client::{Choice, Choices};
 use everturn_mcp::server::session;
@@ -43,7 +43,7 @@ impl McpOperation {
             Self::Describe => json!(session::describe(conversation)?),
             Self::Close => json!(session::close(conversation).await?),
             Self::Choices => {
-                conversation.view(ConversationId::ROOT)?;
+                conversation.overview()?;
                 json!({ "servers": conversation.document::<Choices>()? })
             }
             Self::Choose(name) => {

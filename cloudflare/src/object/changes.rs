@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use everturn::{Answer, Conversation, ConversationId, Error, Input, Settings, limits};
+use everturn::{Answer, Conversation, Error, Input, Settings, limits};
 use everturn_extensions::schedule;
 use futures::FutureExt;
 use serde_json::value::RawValue;
@@ -22,7 +22,7 @@ impl ConversationObject {
     pub(super) async fn change(&self, operation: Operation, caller: &Caller, body: &[u8]) -> Reply<()> {
         let conversation = &self.conversation;
         let append = async |input| {
-            conversation.view(ConversationId::ROOT)?;
+            conversation.overview()?;
             self.submit(caller, input).await.map(drop)
         };
         match operation {
@@ -61,12 +61,12 @@ impl ConversationObject {
             Operation::Decide(approval) => {
                 let Decide { approved, reason } = parse(body)?;
                 let answer = Answer { approved, reason, by: Some(caller.name()) };
-                conversation.view(ConversationId::ROOT)?;
+                conversation.overview()?;
                 self.write(caller, async |it| it.decide(approval, &answer).await).await?;
             }
             Operation::Signal { task, name, idempotency_key } => {
                 let value: Box<RawValue> = parse(if body.is_empty() { b"null" } else { body })?;
-                conversation.view(ConversationId::ROOT)?;
+                conversation.overview()?;
                 self.write_bytes(caller, body.len(), async |it| {
                     it.signal(task, &name, &value, idempotency_key.as_deref()).await
                 })
@@ -109,7 +109,7 @@ impl ConversationObject {
         self.write_bytes(caller, if is_new { limits::INHERITED_COPY } else { 0 }, fork).await?;
         // How large its copies of the documents and the settings are is known only now.
         if let Some(grant) = caller.grant().filter(|_| is_new) {
-            let copied = everturn::encode_json(&conversation.view(ConversationId::ROOT)?)?.len();
+            let copied = everturn::encode_json(&conversation.overview()?)?.len();
             self.correct_allowance(grant, copied as i64).await;
         }
         Ok(())

@@ -43,7 +43,7 @@ impl Listing {
     pub async fn send(&self, id: &str, conversation: &Conversation, env: &Env) -> Reply<()> {
         let _turn = self.sending.lock().await;
         self.is_stale.set(false);
-        let sent = match conversation.view(ConversationId::ROOT) {
+        let sent = match conversation.overview() {
             Ok(view) => {
                 let summary = serde_json::to_vec(&self.summary(conversation, view).await)
                     .map_err(everturn::Error::from)?;

@@ -43,7 +43,8 @@ impl<D: Driver> SqliteStorage<D> {
             let mut found = false;
             self.driver.query(schema::TABLES, &[], &mut |name, _| {
                 let name = text(name)?;
-                found = true;
+                // A host may keep tables of its own beside these.
+                found |= name.starts_with("everturn_entries_");
                 if name.rsplit('_').next() == Some(schema::VERSION) {
                     return Ok(Continue(()));
                 }
