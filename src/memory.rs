@@ -21,7 +21,7 @@ const WORK_AND_CACHE: usize = 24 * MIB;
 /// Ordinary messages and turns have this besides, so that large ones cannot hold them up.
 const SMALL_WORK: usize = 8 * MIB;
 const LARGEST_SMALL: usize = 256 * 1024;
-const BACKLOGS: usize = 32 * MIB;
+const BACKLOGS: usize = 28 * MIB;
 /// A host may abandon a future and never drop it, so a permit stops counting unless it is renewed.
 const LIFETIME_MS: u64 = 60_000;
 /// One conversation cannot wake another on every host, so those who wait look again.

@@ -63,35 +63,36 @@ pub async fn read_body(request: &Request, limit: usize) -> Reply<Received> {
     let Some(stream) = request.inner().body().filter(|_| declared != Some(0)) else {
         return Ok(Received { bytes: Vec::new(), permit: None });
     };
-    // The budget can empty this, since the runtime may abandon a request without dropping it.
-    let buffer = Rc::new(RefCell::new(Some(Vec::new())));
-    let lapsed = Rc::downgrade(&buffer);
+    // The pieces wait outside wasm memory, where they would be in the way of other large blocks. The budget can
+    // drop them, since the runtime may abandon a request without dropping it.
+    let pieces = Rc::new(RefCell::new(Some(Vec::new())));
+    let lapsed = Rc::downgrade(&pieces);
     let permit =
-        memory::budget().permit().on_lapse(move || drop(lapsed.upgrade().map(|buffer| buffer.take())));
+        memory::budget().permit().on_lapse(move || drop(lapsed.upgrade().map(|pieces| pieces.take())));
     let (mut body, mut room, mut began) = (Body::new(Some(stream), None)?, 0, 0);
-    let mut wanted = declared.unwrap_or(SMALL_BODY.min(limit));
-    let mut piece = Vec::new();
+    let (mut wanted, mut read, mut newest) = (declared.unwrap_or(SMALL_BODY.min(limit)), 0, Vec::new());
     loop {
         if wanted > room {
             memory::hold(&permit, wanted).await?;
             (room, began) = (wanted, platform::now());
         }
-        let read = buffer.borrow_mut().as_mut().map(|bytes| {
-            bytes.reserve_exact(room - bytes.len());
-            bytes.append(&mut piece);
-            bytes.len()
-        });
-        let read = read.ok_or_else(Permit::refusal)?;
+        if newest.len() > SMALL_BODY {
+            let piece = Uint8Array::from(&*std::mem::take(&mut newest));
+            pieces.borrow_mut().as_mut().ok_or_else(Permit::refusal)?.push(piece);
+        }
         permit.lapse_at(began + HEAD_START_MS + read as u64 / SLOWEST_BYTES_PER_MS);
-        let Some(next) = body.next().await else { break };
-        piece = next?;
-        check_size(read + piece.len(), limit)?;
+        let Some(next) = body.next().await.transpose()? else { break };
+        read += next.len();
+        check_size(read, limit)?;
+        newest.extend(next);
         // With no length declared, a body that turns out not to be small may be as large as the limit.
-        wanted = if read + piece.len() > room { limit } else { room };
+        wanted = if read > room { limit } else { room };
     }
-    let mut bytes = buffer.take().ok_or_else(Permit::refusal)?;
-    bytes.shrink_to_fit();
-    permit.force(bytes.len(), platform::now());
+    let pieces = pieces.take().ok_or_else(Permit::refusal)?;
+    permit.force(read, platform::now());
+    let mut bytes = Vec::with_capacity(read);
+    pieces.iter().for_each(|piece| bytes.extend(piece.to_vec()));
+    bytes.extend(newest);
     Ok(Received { bytes, permit: Some(permit) })
 }
 
