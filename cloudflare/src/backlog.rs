@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use everturn::Permit;
-use futures::stream;
+use futures::{Stream, stream};
 use js_sys::{JsString, Uint8Array};
 use worker::{Response, ResponseBody};
 
@@ -149,18 +149,24 @@ pub fn large_size(response: &Response) -> Option<usize> {
 
 /// The runtime would hold a whole body, uncounted, for as long as its client takes.
 pub fn paced(response: Response) -> Reply {
-    let Some(size) = large_size(&response) else { return Ok(response) };
-    let (response, body) = response.into_parts();
-    let backlog = Backlog::default();
-    if let ResponseBody::Body(bytes) = body {
-        let mut queue = backlog.queue.borrow_mut();
-        queue.items.push_back((Item::Bytes(Uint8Array::from(&*bytes)), size));
-        queue.bytes = size;
+    if large_size(&response).is_none() {
+        return Ok(response);
     }
+    let (response, body) = response.into_parts();
+    let ResponseBody::Body(bytes) = body else { return Ok(response.body(body)) };
+    Ok(response.from_stream(pieces(bytes))?)
+}
+
+/// Keeps `bytes` as a backlog until they have been read.
+pub fn pieces(bytes: Vec<u8>) -> impl Stream<Item = worker::Result<Vec<u8>>> {
+    let (backlog, size) = (Backlog::default(), bytes.len());
+    let mut queue = backlog.queue.borrow_mut();
+    queue.items.push_back((Item::Bytes(Uint8Array::from(&*bytes)), size));
+    queue.bytes = size;
+    drop(queue);
     backlog.count(size, true);
-    let pieces = std::iter::from_fn(move || match backlog.read() {
+    stream::iter(std::iter::from_fn(move || match backlog.read() {
         None if backlog.is_cut() => Some(Err(worker::Error::from("the response was read too slowly"))),
         piece => piece.map(Ok),
-    });
-    Ok(response.from_stream(stream::iter(pieces))?)
+    }))
 }

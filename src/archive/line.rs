@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use crate::json::{self, Raw, is_default};
+use crate::json::{Raw, is_default};
 use crate::{Error, Id, Result, Secrets};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,15 +79,22 @@ impl Line {
     }
 
     /// With a stored value. One that is damaged is kept as its bytes.
-    pub fn holding_json(self, bytes: Vec<u8>, secrets: &Secrets) -> Self {
-        // JSON from outside, such as a signal's, is stored with the line breaks that it came with.
-        let on_one_line = |raw: Raw| match raw.get().contains(['\n', '\r']) {
-            true => json::decode("", raw.get().replace(['\n', '\r'], " ")),
-            false => Ok(raw),
+    pub fn holding_json(self, mut bytes: Vec<u8>, secrets: &Secrets) -> Self {
+        let Ok(raw) = serde_json::from_slice::<&RawValue>(&bytes) else {
+            return self.holding_bytes(&bytes, secrets);
         };
-        match json::decode("", &bytes).and_then(on_one_line).and_then(|raw| secrets.mask_raw(raw)) {
-            Ok(value) => Self { value: Some(value), ..self },
-            Err(_) => self.holding_bytes(&bytes, secrets),
+        if let Cow::Owned(_) = secrets.mask(raw.get()) {
+            match secrets.mask_raw(raw.to_owned()) {
+                Ok(masked) => bytes = masked.get().into(),
+                Err(_) => return self.holding_bytes(&bytes, secrets),
+            }
+        }
+        // JSON from outside, such as a signal's, is stored with the line breaks that it came with.
+        bytes.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+        // It may be large, so it is not copied.
+        Self {
+            value: String::from_utf8(bytes).ok().and_then(|json| RawValue::from_string(json).ok()),
+            ..self
         }
     }
 

@@ -156,7 +156,7 @@ for (const bytes of [2.8 * MIB, 14 * MIB])
   async "large pages that nobody reads"(app, name) {
     const chat = app.api.conversation(name);
     await append(app, chat, LARGEST);
-    const pages = await times(12, () => unread(app, `${chat.path}/entries`));
+    const pages = await times(12, (n) => unread(app, chat.path + (n % 2 ? "/entries" : "/export")));
     assert.ok((await expect(200, app.api, "GET", `${chat.path}/export`)).length > 12 * MIB);
     for (const page of pages) page.destroy();
   },

@@ -9,7 +9,7 @@ use worker::{Env, ResponseBuilder};
 use crate::access::Caller;
 use crate::operation::{Operation, Upkeep};
 use crate::reply::{Refusal, Reply};
-use crate::{platform, stub};
+use crate::{backlog, platform, stub};
 
 const RETRIES: u32 = 4;
 
@@ -26,12 +26,12 @@ pub async fn stream(env: &Env, id: String) -> Reply {
             lines: format!("{}\n", json!({ "type": "error", "error": error })).into(),
             next: None,
         });
-        Some((lines, (env, id, next)))
+        Some((backlog::pieces(lines), (env, id, next)))
     });
     let response = ResponseBuilder::new().with_header("content-type", "application/jsonl")?;
     Ok(response
         .with_header("content-disposition", "attachment")?
-        .from_stream(stream::iter([first.lines]).chain(rest).map(Ok::<_, worker::Error>))?)
+        .from_stream(backlog::pieces(first.lines).chain(rest.flatten()))?)
 }
 
 /// Outlasts a restart of the object.
