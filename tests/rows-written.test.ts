@@ -9,6 +9,7 @@ import {
   type Conversation,
   inTurn,
   paced,
+  signIn,
   startApp,
   toolCall,
   until,
@@ -59,6 +60,25 @@ describe("rows written", CONCURRENTLY, () => {
     await Promise.all([chat.socket(), chat.stream()]);
     await chat.answer("Again");
     await assertRows(8, chat);
+  });
+
+  test("by an end user's question and answer, in their eighth conversation", async (t) => {
+    const { api, worker, noAlarm } = await start(t);
+    const user = await signIn(api, "u");
+    const turn = async (n: number) => {
+      const chat = user.conversation(`u~${n}`);
+      await chat.answer("Hello");
+      let rows = await noAlarm(chat);
+      for (const name of ["user/u", "budget/user:u"]) {
+        const { rowsWritten, setAlarm, deleteAlarm } = await worker.meter(name, "SHARED");
+        rows += rowsWritten + setAlarm + deleteAlarm;
+      }
+      return rows;
+    };
+    for (let n = 0; n < 8; n++) await turn(n);
+    const [rows, owners] = [await turn(7), 8];
+    t.diagnostic(`${rows} rows`);
+    assert.ok(rows > 0 && rows <= owners + 3, `${rows} rows were written`);
   });
 
   test("by three tool calls at once", async (t) => {

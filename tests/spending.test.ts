@@ -53,6 +53,22 @@ describe("max_cost_usd", CONCURRENTLY, () => {
     assert.ok(billed(model) > 0.4 && billed(model) <= 0.55, `$${billed(model)} was billed`);
   });
 
+  test("counts a request that is reset before its first event, and not one that is refused", async (t) => {
+    const config = ({ tools }: any) => ({
+      max_retries: 0,
+      providers: { anthropic: { base_url: tools.url("host"), api_key: "${MODEL_KEY}" } },
+    });
+    const { api, tools } = await startApp(t, { config });
+    const tokensAfter = async (id: string, answer: () => Response) => {
+      tools.on("host/v1/messages", answer);
+      assert.equal((await api.conversation(id).ask(DIME)).reason, "model_error");
+      return (await api.conversation(id).view()).usage.input_tokens;
+    };
+    assert.ok((await tokensAfter("reset", () => assert.fail("this breaks the connection"))) > 100);
+    assert.equal(await tokensAfter("refused", () => new Response("", { status: 529 })), 0);
+    assert.equal(tools.callsTo("host/v1/messages").length, 2);
+  });
+
   test("is not passed by sub-agents that run at once", async (t) => {
     const { chat, model } = await startApp(t, {
       config: { models, max_cost_usd: 0.5, extensions: ["subagent"] },

@@ -25,7 +25,7 @@ fn an_abandoned_permit_is_taken_back_only_when_its_room_is_needed() {
     let (budget, freed) = (MemoryBudget::new(ContextCache::default()), Rc::new(Cell::new(false)));
     let flag = Rc::clone(&freed);
     let abandoned = budget.permit().on_lapse(move || flag.set(true));
-    assert!(abandoned.try_hold(16 * MIB, 0));
+    assert!(abandoned.try_hold(12 * MIB, 0));
     assert!(!budget.permit().try_hold(16 * MIB, 59_000));
     assert!(budget.permit().try_hold(MIB, 61_000) && !freed.get());
     assert!(budget.permit().try_hold(16 * MIB, 61_000) && freed.get());

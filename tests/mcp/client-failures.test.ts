@@ -82,7 +82,7 @@ describe("when MCP servers fail", CONCURRENTLY, () => {
     const { chat, model, status } = await startWith(t, { s: { url: old.url } });
     model.respond(callThenReport(toolCall("s__go")));
     await chat.answer("Go");
-    old.intercept = ({ verb, headers: { "content-length": _, ...headers }, ...message }) =>
+    old.intercept = ({ verb, headers: { "content-length": _length, ...headers }, ...message }) =>
       fetch(current.url, { method: verb, headers, body: verb === "POST" ? JSON.stringify(message) : null });
     let runs = 0;
     current.call = () => said(`run ${++runs}`);

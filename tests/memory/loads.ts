@@ -73,7 +73,7 @@ export const LOADS: Record<string, (app: App, name: string) => Promise<unknown>>
   async "settings full of numbers"({ api }, name) {
     const [user, path] = [await signIn(api, "u"), `/v1/conversations/u~${name}`];
     await expect(200, user, "PUT", path, {});
-for (const bytes of [2.8 * MIB, 14 * MIB])
+    for (const bytes of [2.8 * MIB, 14 * MIB])
       await expect(413, user, "PUT", path, `{"title": ${zeros(bytes)}}`);
     await expect(413, api, "PUT", path, `{"title": ${zeros(MIB)}}`);
     await times(30, () => expect(400, user, "PUT", path, `{"title": ${zeros(60_000)}}`));

@@ -23,7 +23,7 @@ describe("a Slack bot", CONCURRENTLY, () => {
   ] as const) {
     test(`that allows ${allow ?? "nobody else"} answers those, and tells the rest once`, async (t) => {
       const { slack, settled } = await startBot(t, { slack: { allow } });
-      const answered = [];
+      const answered: string[] = [];
       for (const [user, fields] of Object.entries(PEOPLE)) {
         slack.people.set(user, fields);
         const root = await slack.say("C1", user, `${MENTION} hello`);
