@@ -186,7 +186,7 @@ describe("an end user", CONCURRENTLY, () => {
     const refused = await user.conversation("u1~c").request("POST", "/messages", { content: "Hi" });
     assertRefused(refused, 429, "rate_limited");
     assert.ok(Number(refused.headers.get("retry-after")) >= 1);
-    assertRefused(await user.conversation("u1~c").request("GET"), 404, "not_found");
+    assertRefused(await api.conversation("u1~c").request("GET"), 404, "not_found");
     const socket = await user.conversation("u1~a").socket();
     socket.send({ type: "submit", content: "Hi", request_id: "r" });
     const { error, request_id } = await socket.nextOf("error");

@@ -181,11 +181,14 @@ describe("a schedule", CONCURRENTLY, () => {
     ]);
   });
 
-  test("draws on a daily budget", async (t) => {
+  test("sleeps until midnight if its budget is spent", async (t) => {
     const { chat, model } = await startApp(t, { config: { budgets: { schedules: { daily_usd: 0 } } } });
-    const watcher = await chat.socket();
     await chat.put("/schedules/now", { prompt: "Wake up", in_seconds: 0 });
 
-    assert.deepEqual([(await watcher.nextOf("settled")).submission.reason, model.requests], ["budget", []]);
+    const midnight = await until(async () =>
+      (await chat.tasks()).find((task) => task.until % 86_400_000 === 0),
+    );
+    assert.ok(midnight.until > Date.now());
+    assert.deepEqual([await chat.entries("user"), model.requests], [[], []]);
   });
 });

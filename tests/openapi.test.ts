@@ -80,7 +80,7 @@ describe("the OpenAPI file", () => {
     const inQuery = operations.flatMap(({ parameters }) => parameters.filter((it) => it.in === "query"));
     assert.deepEqual(
       sorted(inQuery.map(({ name }) => name)),
-      sorted(captures(router, /parameter\("(\w+)"/g)),
+      sorted(captures(router, /self\s*\.(?:parameter|text)\("(\w+)"/g)),
     );
   });
 
@@ -352,7 +352,7 @@ async function speakMcp(api: Client): Promise<void> {
 
 async function dialAsMachine({ headers }: Client, server: CheckedServer): Promise<void> {
   for (const route of ["/v1/attach", "/v1/conversations/{id}/attach"]) {
-    await SocketWatcher.open(`${server.url}${route.replace("{id}", "chat")}?process=1`, headers, []);
+    await SocketWatcher.open(server.url + route.replace("{id}/attach", "chat/attach?process=1"), headers, []);
     server.seen.add(`GET ${route} 101`);
   }
 }

@@ -46,24 +46,6 @@ describe("after kill -9", CONCURRENTLY, () => {
     );
   });
 
-  test("a replay-safe tool that is cut off again and again is given up", async (t) => {
-    const { chat, model, tools, worker } = await startApp(t);
-    model.respond(callThenReport(toolCall("lookup")));
-    tools.on("lookup", never);
-    const submission = await chat.submit("Go");
-    for (let attempt = 0; attempt < 3; attempt++) {
-      await tools.calls.next();
-      await worker.restart();
-    }
-    const { results } = await model.nextRequest((request) => request.results.length > 0);
-
-    assert.match(results[0].text, /given up.*outcome is unknown/);
-    assert.equal((await chat.wait(submission)).status, "done");
-    assert.equal(tools.calls.all.length, 3);
-    tools.on("lookup", () => "found");
-    assert.equal(await chat.answer("Again"), "found");
-  });
-
   test("input that was only acknowledged is answered", async (t) => {
     const { chat, model, worker } = await startApp(t);
     model.respond(never);

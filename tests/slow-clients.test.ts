@@ -107,7 +107,8 @@ describe("a client that stops reading", CONCURRENTLY, () => {
   test("an AI SDK stream is cut off from the conversation, and catches up when it is read", async (t) => {
     const app = await startApp(t, { ...using(HOSTS.at(-1)!), controlled: true });
     const { chat, model } = app;
-    const [flooded, answer] = [gate(), words(56).map((word) => word.padEnd(MIB / 8, "."))];
+    // Each of these characters takes six bytes on the wire.
+    const [flooded, answer] = [gate(), words(56).map((word) => word.padEnd(MIB / 32, "\u0001"))];
     const turns = answer.map(() => gate());
     const pieces = answer.flatMap((piece, index) => [waitFor(turns[index]), piece]);
     model.respond(() => [text([...pieces, waitFor(flooded), "The end"])]);

@@ -1,6 +1,8 @@
 // Files, through the agent's tools and over HTTP.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { request } from "node:http";
 import { describe, test, type TestContext } from "node:test";
 import sharp from "sharp";
 import {
@@ -155,7 +157,15 @@ describe("a workspace", CONCURRENTLY, () => {
       ["application/octet-stream", "attachment"],
     );
     assert.ok(Buffer.from(await download.arrayBuffer()).equals(bytes));
-    assert.equal((await raw("PUT", chat, "bigger", new Uint8Array(bytes.length + 1))).status, 413);
+    const headers = { ...api.headers, "content-length": bytes.length + 1 };
+    const tooLarge = request(`${api.server.url}${chat.path}/files/bigger`, {
+      method: "PUT",
+      headers,
+      agent: false,
+    });
+    tooLarge.on("error", () => {}).write("x");
+    assert.equal((await once(tooLarge, "response"))[0].statusCode, 413);
+    tooLarge.destroy();
     assertRefused(await chat.request("GET", "/files/bigger"), 404, "not_found");
     assertRefused(
       await (

@@ -36,6 +36,8 @@ struct Queue {
     /// When the client last read, if the permit holds anything.
     read_at: Option<u64>,
     is_cut: bool,
+    /// Bytes that were taken with no room for them, since it was last empty.
+    grace_used: usize,
 }
 
 enum Item {
@@ -72,7 +74,7 @@ impl Backlog {
             ..=FREE_BYTES => true,
             // A client that has kept up gets the next frame, which is in memory already.
             total if behind <= FREE_BYTES => self.count(total, true),
-            total => self.count(total, false),
+            total => self.count(total, false) || (self.use_grace(size) && self.count(total, true)),
         };
         let mut queue = self.queue.borrow_mut();
         if fits {
@@ -82,6 +84,13 @@ impl Backlog {
             queue.cut();
             self.permit.release();
         }
+    }
+
+    /// A client that is reading one large frame is not cut off for a few small ones behind it.
+    fn use_grace(&self, size: usize) -> bool {
+        let mut queue = self.queue.borrow_mut();
+        queue.grace_used += size;
+        queue.grace_used <= FREE_BYTES
     }
 
     /// The next frame, whole.
@@ -111,6 +120,9 @@ impl Backlog {
         match rest {
             Some(rest) => queue.items.push_front((Item::Bytes(rest), size)),
             None => queue.bytes -= size,
+        }
+        if queue.items.is_empty() {
+            queue.grace_used = 0;
         }
         if queue.read_at.take().is_some() {
             let bytes = queue.bytes;

@@ -103,7 +103,7 @@ describe("MCP on an attached machine", CONCURRENTLY, () => {
   });
 
   test("the owner's sessions under the directory work on its real files, and no others do", async (t) => {
-    const { api, dir, worker, start } = await startMachine(t);
+    const { api, dir, worker, start } = await startMachine(t, { config: { extensions: ["workspace"] } });
     dir.write("repo/sub/a.txt", "old");
     symlinkSync("repo", dir.at("link"));
     const earlier = await session(api, dir.at("repo"));

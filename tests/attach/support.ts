@@ -103,7 +103,7 @@ export async function startMachine(t: TestContext, options?: AppOptions) {
   app.model.respond(({ messages, results, lastUserText }) =>
     messages.findLast(({ role }) => role !== "system")!.role === "tool"
       ? JSON.stringify(results.map(({ text, images }) => text || `${images.length} image`))
-      : (JSON.parse(lastUserText) as Call[]).map(([tool, args]) => toolCall(tool, args)),
+      : (JSON.parse(lastUserText.replace(/^> /, "")) as Call[]).map(([tool, args]) => toolCall(tool, args)),
   );
   const dir = new Directory(t);
   const address = { EVERTURN_URL: app.worker.url, EVERTURN_TOKEN: TOKEN };

@@ -42,7 +42,7 @@ describe("an attached directory", CONCURRENTLY, () => {
     ]);
     assert.equal(
       await use(chat, "grep", { pattern: "two" }),
-      `a/b/new.txt:1: two\n[Not searched: ${dir.at("huge.txt")} is over 8388608 bytes]\nrun.sh:2: two\n`,
+      `a/b/new.txt:1: two\n[Not searched: ${dir.at("huge.txt")} is over 8388608 bytes]\nrun.sh:2: two\n[Binary files not searched: 1.]`,
     );
 
     const fork = await chat.fork("fork");

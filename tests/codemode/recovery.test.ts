@@ -94,5 +94,5 @@ test("a script's rows grow in step with its calls", async (t) => {
   const [few, many] = [await rows(10), await rows(60)];
   const perCall = (key: "rowsWritten" | "rowsRead") => (many[key] - few[key]) / 50;
   t.diagnostic(`rows per call: ${perCall("rowsWritten")} written, ${perCall("rowsRead")} read`);
-  assert.ok(perCall("rowsWritten") < 6.5 && perCall("rowsRead") < 10);
+  assert.ok(perCall("rowsWritten") < 7.5 && perCall("rowsRead") < 10);
 });

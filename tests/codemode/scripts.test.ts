@@ -10,9 +10,14 @@ describe("a script", CONCURRENTLY, () => {
     const { run, chat, tools, model } = await startScripts(t);
     const full = gate();
     let [open, most] = [0, 0];
+    let waiting: Promise<void> | undefined;
     tools.on("lookup", async ({ args }) => {
       most = Math.max(most, ++open);
-      if (open === 16) full.open();
+      if (open === 6 && !waiting) {
+        waiting = until(
+          async () => (await chat.tasks()).filter(({ kind }) => kind === "everturn.tool").length === 1 + 16,
+        ).then(() => full.open());
+      }
       await full;
       open--;
       return args.id + "bulk".repeat(20_000);
@@ -23,7 +28,7 @@ describe("a script", CONCURRENTLY, () => {
       return [all.map((text) => parseInt(text)).join(), all[0].length];`);
 
     assert.equal(result, `["${[...Array(40).keys()]}",80002]\nConsole:\nread 40 {"of":"40"}`);
-    assert.equal(most, 16);
+    assert.equal(most, 6, "of sixteen calls, this many have a connection");
     assert.equal((await chat.entries("tool_result")).length, 1);
     assert.doesNotMatch(model.requests.at(-1)!.rawBody, /bulk/);
     assert.equal(new Set(tools.calls.all.map(({ headers }) => headers["idempotency-key"])).size, 40);
@@ -43,7 +48,7 @@ describe("a script", CONCURRENTLY, () => {
       const nested = (depth) => JSON.parse('{"a":'.repeat(depth) + 1 + "}".repeat(depth));
       const calls = [
         tools.lookup({ id: "down" }), tools.lookup({ id: "huge" }), tools.lookup({ id: "secret" }),
-        tools.lookup({ id: 1 }), tools.lookup("text"), tools.lookup(nested(100)), tools.lookup(nested(200)),
+        tools.lookup({ id: {} }), tools.lookup("text"), tools.lookup(nested(100)), tools.lookup(nested(200)),
         tools.deploy(), tools.codemode({ code: "" }), store.set("deep", nested(100)),
       ];
       return Promise.all(calls.map((call) => call.catch((error) => error.message)));`);

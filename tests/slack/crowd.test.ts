@@ -9,7 +9,9 @@ const THREADS = 200;
 const POSTS_PER_SECOND = 25;
 
 test("200 threads of one channel run at once, and each is answered once", async (t) => {
-  const { slack, model, at, settled } = await startBot(t);
+  const { slack, model, at, settled } = await startBot(t, {
+    config: { budgets: { slack: { daily_usd: 1000 } } },
+  });
   const allAsked = gate();
   model.respond(({ lastUserText }) => allAsked.then(() => `Answer ${lastUserText.split(" ").at(-1)}`));
   const posted = new Map<number, number>();

@@ -10,7 +10,7 @@ import { kindsInSource, kindsStored } from "./kinds.ts";
 import { APPROVER, attach, calling, DATA, OPTIONS, replyTo, SUMMARY } from "./world.ts";
 
 /** Kinds that release 0.1 did not have. */
-const ADDED_SINCE = ["chat.click", "mcp.session"];
+const ADDED_SINCE = ["chat.click", "crashed", "mcp.session"];
 
 const holding = (chat: Conversation, kind: string, text: string) =>
   until(async () => (await chat.entries(kind)).some((entry) => textOf(entry).includes(text)));

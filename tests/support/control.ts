@@ -69,7 +69,13 @@ function failNextCall(namespace: any, name: string | null, flag: string): void {
     if (other !== name) return stub;
     prototype.getByName = getByName;
     const error = Object.assign(new Error("the call failed"), { retryable: true, [flag]: true });
-    return { fetch: (request: Request) => stub.fetch(request).then(() => Promise.reject(error)) };
+    return {
+      async fetch(request: Request) {
+        const response = await stub.fetch(request);
+        await response.arrayBuffer();
+        throw error;
+      },
+    };
   };
 }
 

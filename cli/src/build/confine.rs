@@ -15,6 +15,8 @@ use walrus::{ConstExpr, GlobalId, ImportKind, InstrSeqBuilder, LocalFunction, Mo
 const MOST_PAGES: u64 = 512;
 /// Copying or filling 32 bytes is one step.
 const BYTES_PER_STEP_LOG2: i32 = 5;
+/// Multiplying by this spreads a small seed over 64 bits.
+const SPREAD: i64 = 0x9e37_79b9_7f4a_7c15_u64.cast_signed();
 
 #[derive(Clone, Copy)]
 struct Gauges {
@@ -41,7 +43,7 @@ pub fn confine(wasm: &[u8]) -> Result<Vec<u8>> {
     Ok(module.emit_wasm())
 }
 
-/// Each import but the clock does nothing and returns 0, which makes the time zone UTC.
+/// Random bytes follow from the clock, so a replay gets the same. Any other import does nothing and returns 0, which makes the time zone UTC.
 fn replace_imports(module: &mut Module, clock: GlobalId) -> Result<()> {
     let memory = module.get_memory_id()?;
     for import in module.imports.iter().cloned().collect::<Vec<_>>() {
@@ -52,6 +54,17 @@ fn replace_imports(module: &mut Module, clock: GlobalId) -> Result<()> {
                 body.local_get(*nanoseconds).global_get(clock).unop(UnaryOp::I64TruncSSatF64);
                 body.i64_const(1_000_000).binop(BinaryOp::I64Mul);
                 body.store(memory, StoreKind::I64 { atomic: false }, MemArg { align: 8, offset: 0 });
+            }
+            if let ("random_get", [buffer, length]) = (import.name.as_str(), parameters.as_slice()) {
+                body.local_get(*length).i32_const(8).binop(BinaryOp::I32GeU).if_else(
+                    None,
+                    |seed| {
+                        seed.local_get(*buffer).global_get(clock).unop(UnaryOp::I64TruncSSatF64);
+                        seed.i64_const(SPREAD).binop(BinaryOp::I64Mul);
+                        seed.store(memory, StoreKind::I64 { atomic: false }, MemArg { align: 1, offset: 0 });
+                    },
+                    |_| {},
+                );
             }
             for _ in 0..results {
                 body.i32_const(0);

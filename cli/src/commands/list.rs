@@ -41,16 +41,13 @@ struct Summary {
 }
 
 pub fn run(Session { server, json }: &Session, options: Options) -> Result<()> {
-    let (wanted, user) =
-        (if options.all { u64::MAX } else { options.limit }, options.user.unwrap_or_default());
+    let wanted = if options.all { u64::MAX } else { options.limit };
+    let filter = options.user.map(|user| format!("&user={}", escaped(&user))).unwrap_or_default();
     let (mut found, mut next, mut progress) = (Vec::new(), Some(String::new()), Progress::new());
     while let Some(cursor) = next.as_ref().filter(|_| (found.len() as u64) < wanted) {
         let limit = LONGEST_PAGE.min(wanted - found.len() as u64);
-        let page: Page = server.get(&format!(
-            "/v1/conversations?limit={limit}&user={}&cursor={}",
-            escaped(&user),
-            escaped(cursor)
-        ))?;
+        let page: Page =
+            server.get(&format!("/v1/conversations?limit={limit}{filter}&cursor={}", escaped(cursor)))?;
         found.extend(page.conversations);
         next = page.next;
         progress.show(|| format!("{} conversations", found.len()));

@@ -26,7 +26,7 @@ impl Engine for QuickJs {
     ) -> LocalBoxFuture<'static, Result<Box<dyn Instance>>> {
         async move {
             let guest = Guest::new(steps).await?;
-            // QuickJS seeds `Math.random` from the clock.
+            // The engine derives the seed of `Math.random` from the clock.
             guest.set_clock(seed.into());
             guest.call("_initialize", &[])?;
             if guest.call("qjs_init", &[])? != 0 {

@@ -118,7 +118,8 @@ async fn forward(
 ) -> Reply {
     caller.authorize(&operation, &id)?;
     let limit = operation.body_limit(caller);
-    let is_small = declared_length(request, limit)?.is_some_and(|length| length <= SMALL_BODY);
+    // A body of unknown length may be refused halfway, which the runtime logs as an error if it is being passed on.
+    let is_passed_on = declared_length(request, limit)?.is_some_and(|length| length > SMALL_BODY);
     let body = if let Operation::ForkFrom(_) = operation {
         #[derive(Deserialize)]
         struct Target {
@@ -128,10 +129,10 @@ async fn forward(
         id = check_id(json::parse::<Target>(&body.bytes)?.id)?;
         caller.authorize(&operation, &id)?;
         Some(body)
-    } else if is_small || limit <= SMALL_BODY {
-        Some(read_body(request, limit).await?)
-    } else {
+    } else if is_passed_on {
         None
+    } else {
+        Some(read_body(request, limit).await?)
     };
     if let (Operation::Submission(submission), true) = (&operation, wait) {
         return watch::settled(env, caller, &id, submission).await;
