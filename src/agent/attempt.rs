@@ -179,9 +179,9 @@ async fn send(
             }
             // The request has gone, so from here on the permit is for the response.
             let needed =
-                Some(RESPONSE_COPIES.saturating_mul(meter.output_bytes - meter.output_bytes % RESPONSE_STEP));
-            if std::mem::replace(&mut held, needed) != needed {
-                let grown = permit.hold(needed.unwrap_or(0), PATIENCE, &**cx.core()).await;
+                RESPONSE_COPIES.saturating_mul(meter.output_bytes - meter.output_bytes % RESPONSE_STEP);
+            if held.replace(needed) != Some(needed) {
+                let grown = permit.hold(needed, PATIENCE, &**cx.core()).await;
                 grown.map_err(|error| ModelError::new(Fault::Transient, error.message))?;
             }
         }

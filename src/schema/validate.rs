@@ -28,9 +28,9 @@ fn validate_fully(schema: &Value, arguments: &Value) -> Result<(), String> {
     }
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    let compiled =
-        compiler.add_resource(ADDRESS, rules).and_then(|()| compiler.compile(ADDRESS, &mut schemas));
-    let compiled = compiled.map_err(|error| format!("the tool's schema cannot be used: {error}"))?;
+    let unusable = |error| format!("the tool's schema cannot be used: {error}");
+    compiler.add_resource(ADDRESS, rules).map_err(unusable)?;
+    let compiled = compiler.compile(ADDRESS, &mut schemas).map_err(unusable)?;
     match schemas.validate(arguments, compiled) {
         Err(error) if is_real(&error) => {
             let mut report = String::new();

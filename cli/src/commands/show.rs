@@ -45,7 +45,7 @@ fn facts(view: &View) -> String {
         ("Model", view.model.clone()),
         ("Project", view.project.clone()),
         ("Fork of", view.parent.as_ref().map(|parent| format!("{} at entry {}", parent.id, parent.at))),
-        ("History", Some(history).filter(|_| view.last_seq > 0)),
+        ("History", (view.last_seq > 0).then_some(history)),
         ("Last error", view.last_error.as_ref().map(|error| error.message.clone())),
     ];
     let approvals = view.approvals.iter().map(|approval| {

@@ -28,7 +28,7 @@ impl ConversationObject {
             Upkeep::Export => {
                 let cursor = std::str::from_utf8(body).map_err(Refusal::invalid)?;
                 let mut page = conversation.export(Some(cursor).filter(|cursor| !cursor.is_empty())).await?;
-                page.lines.splice(..0, page.next.unwrap_or_default().bytes().chain([b'\n']));
+                page.lines.splice(..0, page.next.unwrap_or_default().bytes().chain(*b"\n"));
                 Ok(Response::from_bytes(page.lines)?)
             }
             Upkeep::Import { cursor, more } => {

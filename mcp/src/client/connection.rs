@@ -181,7 +181,7 @@ impl Connection {
         }
         let mut inbound = self.events.take().unwrap_or_else(|| Inbound::new(posted));
         let outcome = self.await_response(at(message, "/id"), &mut inbound, listener).await;
-        self.events = Some(inbound).filter(|_| self.session.transport == Transport::Sse);
+        self.events = (self.session.transport == Transport::Sse).then_some(inbound);
         outcome
     }
 

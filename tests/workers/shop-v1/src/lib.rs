@@ -41,7 +41,6 @@ impl Task for Order {
 #[derive(Deserialize, JsonSchema)]
 struct Crash {}
 
-#[expect(clippy::panic, reason = "this is the bug whose effects are tested")]
 async fn crash(_: Cx, _: Crash) -> Result<String> {
     panic!("the tool has a bug")
 }

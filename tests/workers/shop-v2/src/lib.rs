@@ -68,7 +68,6 @@ struct Purchase {
 #[derive(Deserialize, JsonSchema)]
 struct Crash {}
 
-#[expect(clippy::panic, reason = "this release has not mended the bug")]
 async fn crash(_: Cx, _: Crash) -> Result<String> {
     panic!("the tool has a bug")
 }

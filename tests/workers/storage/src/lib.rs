@@ -87,7 +87,6 @@ impl Store {
             Step::LimitPages { pages } => {
                 self.state.storage().as_raw().sql().unchecked_into::<Sql>().limit(pages)
             }
-            #[expect(clippy::panic, reason = "shows what a panic does to unflushed writes")]
             Step::Panic => panic!("asked to"),
         }
         Ok("ok".into())
