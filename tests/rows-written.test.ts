@@ -63,12 +63,12 @@ describe("rows written", CONCURRENTLY, () => {
   });
 
   test("by an end user's question and answer, in their eighth conversation", async (t) => {
-    const { api, worker, noAlarm } = await start(t);
+    const { api, chat, worker, noAlarm } = await start(t);
     const user = await signIn(api, "u");
     const turn = async (n: number) => {
-      const chat = user.conversation(`u~${n}`);
-      await chat.answer("Hello");
-      let rows = await noAlarm(chat);
+      const own = user.conversation(`u~${n}`);
+      await own.answer("Hello");
+      let rows = await noAlarm(own);
       for (const name of ["user/u", "budget/user:u"]) {
         const { rowsWritten, setAlarm, deleteAlarm } = await worker.meter(name, "SHARED");
         rows += rowsWritten + setAlarm + deleteAlarm;
@@ -76,8 +76,12 @@ describe("rows written", CONCURRENTLY, () => {
       return rows;
     };
     for (let n = 0; n < 8; n++) await turn(n);
-    const [rows, owners] = [await turn(7), 8];
-    t.diagnostic(`${rows} rows`);
+    const rows = await turn(7);
+    await chat.answer("Hello");
+    await noAlarm(chat);
+    await chat.answer("Again");
+    const owners = await noAlarm(chat);
+    t.diagnostic(`${rows} rows, and ${owners} for the owner`);
     assert.ok(rows > 0 && rows <= owners + 3, `${rows} rows were written`);
   });
 

@@ -14,7 +14,8 @@ const SEEDS = Number(process.env.EVERTURN_SEEDS ?? 1);
 async function beside(t: TestContext, load: (app: App) => Promise<unknown>): Promise<void> {
   const build = withMemoryRoute(builtWorker("everturn-app"));
   atEnd(t, () => build.remove());
-  const app = await startBot(t, { build: build.path });
+  // Only an error can tell a client that its response was cut off.
+  const app = await startBot(t, { build: build.path, mayLog: /the response was read too slowly/ });
   const end = gate();
   app.tools.on("lookup", () => "x".repeat(4 * MIB));
   app.model.respond(({ lastUserText, results }) => {

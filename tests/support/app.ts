@@ -35,6 +35,8 @@ export interface AppOptions extends Options {
   model?: ModelOptions;
   /** Skips the check that workerd neither crashed nor logged an error. */
   mayCrash?: boolean;
+  /** Errors that workerd is allowed to log. */
+  mayLog?: RegExp;
 }
 
 /** Has three HTTP tools: `lookup` is replay-safe, `deploy` is not, and `refund` needs approval. */
@@ -104,7 +106,10 @@ export async function startApp(t: TestContext, options: AppOptions = {}): Promis
     await worker.stop();
     assert.doesNotMatch(worker.logs, new RegExp(`${TOKEN}|${MODEL_KEY}`));
     if (options.mayCrash) return;
-    assert.deepEqual(errorsIn(worker.logs), []);
+    assert.deepEqual(
+      errorsIn(worker.logs).filter((line) => !options.mayLog?.test(line)),
+      [],
+    );
     assert.equal(worker.crashes, 0, worker.logs);
   });
   const api = new Client(worker, TOKEN);
