@@ -1,7 +1,7 @@
-// Writes the stored data that stored.test.ts opens: npm test -- tests/stored/write.ts
+// Writes a new release's stored data: RELEASE=0.2 npm test -- tests/stored/write.ts
 
 import assert from "node:assert/strict";
-import { cpSync, globSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, globSync, mkdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
@@ -9,7 +9,10 @@ import { type Bot, startBot } from "../slack/bot.ts";
 import { MENTION } from "../slack/workspace.ts";
 import { type Conversation, never, quotaExhausted, signIn, stall, until } from "../support/index.ts";
 import { imageBlock, png } from "../support/pictures.ts";
-import { attach, calling, DATA, OPTIONS, replyTo } from "./world.ts";
+import { attach, calling, OPTIONS, replyTo } from "./world.ts";
+
+const DATA = path.join(import.meta.dirname, process.env.RELEASE ?? assert.fail("set RELEASE"));
+assert.ok(!existsSync(DATA), "what a release wrote is never written again");
 
 /** It is written as if in 2020, so every timer in it is due on whatever day it is opened. */
 const clockLag = Date.now() - Date.UTC(2020, 0, 1, 12);
@@ -133,7 +136,6 @@ async function slackTasks({ slack, at, settled }: Bot): Promise<void> {
 
 /** Leaves out the runtime's own table of alarms, which holds the real time, and what is empty. */
 function save(from: string): void {
-  rmSync(DATA, { recursive: true, force: true });
   for (const file of globSync("*/*.sqlite", { cwd: from })) {
     {
       using database = new DatabaseSync(path.join(from, file));
